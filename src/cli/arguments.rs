@@ -1,0 +1,183 @@
+//! The command line's grammar and help.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::model::{JobId, Name, User};
+
+/// Runs science tools for AI assistants, each call in its own hardened container.
+///
+/// Settings and state are in FUMEHOOD_HOME (default: ~/.local/share/fumehood). A command that
+/// needs the server starts one in the background if none is running.
+#[derive(Parser)]
+#[command(name = "fumehood", version, after_help = "Start with: fumehood demo")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Report as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build what is missing, run a real search, and say how to connect an assistant
+    Demo,
+    /// Print an assistant's configuration, or merge it in
+    Connect(Connect),
+    /// Run a tool, with its log as it comes
+    #[command(
+        after_help = "Example: fumehood run run_homology_search query=@hbb.fasta database=demo top_n=5"
+    )]
+    Run(Run),
+    #[command(flatten)]
+    Job(JobCommand),
+    /// Build, pin and list images
+    #[command(subcommand)]
+    Image(ImageCommand),
+    /// Register and prepare databases
+    #[command(subcommand)]
+    Db(DatabaseCommand),
+    /// Make and revoke bearer tokens for HTTP
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Check the settings, the policy and the manifests
+    #[cfg(server)]
+    Check,
+    /// Run the server in the foreground
+    #[cfg(server)]
+    Serve {
+        /// Where to serve HTTP, or `none` [default: 127.0.0.1:7333]
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<crate::policy::Listen>,
+        #[arg(long, hide = true)]
+        own_session: bool,
+    },
+    /// Speak MCP on standard input and output. Assistants run this
+    Stdio,
+    /// Stop the server. Running jobs go on, and the next server collects them
+    Stop,
+    #[command(hide = true)]
+    StartInBackground,
+}
+
+#[derive(Args)]
+pub struct Run {
+    pub tool: String,
+    /// KEY=VALUE, KEY=@FILE, or KEY=@- for standard input
+    #[arg(value_name = "KEY=VALUE", value_parser = key_and_value)]
+    pub arguments: Vec<(String, String)>,
+    /// Print the job's id and return at once
+    #[arg(long)]
+    pub detach: bool,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+#[derive(Subcommand)]
+pub enum JobCommand {
+    /// List your jobs, newest first
+    Jobs {
+        #[arg(long, value_parser = ["queued", "running", "succeeded", "failed", "cancelled"])]
+        state: Option<String>,
+        #[arg(long)]
+        tool: Option<String>,
+        #[arg(long, default_value_t = 20)]
+        limit: usize,
+    },
+    /// Show a job's state
+    Status { id: JobId },
+    /// Print a job's log
+    Logs {
+        id: JobId,
+        /// Go on until the job ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Wait for a job, and show its result
+    Result { id: JobId },
+    /// Save a job's files. No file is overwritten
+    Get {
+        id: JobId,
+        /// [default: a folder named as the job]
+        dir: Option<PathBuf>,
+    },
+    /// Cancel a job
+    Cancel { id: JobId },
+}
+
+#[derive(Subcommand)]
+pub enum ImageCommand {
+    /// Build shipped images (hmmer, diamond, mmseqs2, blast), and pin each as fumehood/NAME
+    Build {
+        #[arg(required = true)]
+        names: Vec<String>,
+    },
+    /// Move an image's pin to what its tag names now
+    Pin { image: String },
+    /// List the images that manifests name
+    List,
+}
+
+#[derive(Subcommand)]
+pub enum DatabaseCommand {
+    /// Register a database where it lies. Nothing is copied or changed
+    #[command(after_help = "Example: fumehood db add swissprot /data/uniprot_sprot.fasta.gz")]
+    Add {
+        name: Name,
+        /// A FASTA or HMM file; a BLAST, DIAMOND or MMseqs2 database; or a folder
+        path: PathBuf,
+        /// What it holds. Assistants choose a database by this
+        #[arg(long)]
+        description: Option<String>,
+    },
+    /// Index a database for an engine. Small ones are indexed on first use without this
+    Prepare {
+        name: Name,
+        engine: Name,
+        /// Don't ask before using the disk space
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// List the databases and the engines that can read each
+    List,
+    /// Forget a database and delete its indexes. The original stays
+    Remove { name: Name },
+}
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Print a new token. It is shown only this once
+    Create { user: User },
+    /// List the tokens' ids and users
+    List,
+    /// Revoke one token by its id, or all of a user's
+    Revoke {
+        #[arg(value_name = "ID|USER")]
+        which: String,
+    },
+}
+
+#[derive(Args)]
+pub struct Connect {
+    pub client: Assistant,
+    /// Connect over HTTP, with the token in FUMEHOOD_TOKEN
+    #[arg(long)]
+    pub url: Option<String>,
+    /// Merge it into the client's file
+    #[arg(long)]
+    pub write: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Assistant {
+    ClaudeCode,
+    ClaudeDesktop,
+    Cursor,
+    Codex,
+    Vscode,
+}

@@ -1,0 +1,89 @@
+//! Turns an ended sandbox's folder into an outcome. All of it is on disk when this returns.
+
+use std::io;
+
+use super::{
+    log, outputs,
+    verdict::{Ending, Evidence, Verdict, judge},
+};
+use crate::{
+    model::{Failure, FailureKind, JobState, Outcome, Plan, StopReason, Usage},
+    sandbox::{Folder, tree},
+    store::AttemptEnd,
+};
+
+/// How much of the log's end is searched for a manifest's failure patterns.
+const PATTERN_BYTES: u64 = 64 << 10;
+
+pub enum Conclusion {
+    Ended(JobState, Box<Outcome>),
+    Again(AttemptEnd),
+}
+
+pub fn collect(
+    folder: &Folder,
+    plan: &Plan,
+    log: &log::Writer,
+    ending: Ending,
+    stop_reason: Option<StopReason>,
+    cancelled: bool,
+) -> Conclusion {
+    let disk_used = folder.open().map_or(0, |folder| tree::measure(&folder));
+    let evidence = Evidence { ending, stop_reason, cancelled, disk_used };
+    let verdict = judge(plan, &evidence);
+    if let Verdict::Again(ending) = verdict {
+        return Conclusion::Again(ending);
+    }
+    let was_cancelled = verdict == Verdict::Cancelled;
+    let keep_files = disk_used <= plan.resources.disk && stop_reason != Some(StopReason::DiskFull);
+    let gathered = log.sync().and_then(|()| gather(folder, plan, verdict, keep_files));
+    let mut outcome = gathered.unwrap_or_else(|error| {
+        let message = format!("The job's files could not be saved: {error}. Tell an admin.");
+        Failure::new(FailureKind::Infrastructure, message).into()
+    });
+    if let Some(failure) = &mut outcome.failure {
+        explain(failure, plan, folder);
+    }
+    if let Ending::Reported(report) = ending {
+        outcome.usage = Some(Usage {
+            seconds: report.wall_millis as f64 / 1000.0,
+            cpu_seconds: report.cpu_millis as f64 / 1000.0,
+            peak_memory_bytes: Some(report.peak_memory).filter(|&bytes| bytes > 0),
+        });
+    }
+    let state = match outcome.failure {
+        Some(_) => JobState::Failed,
+        None if was_cancelled => JobState::Cancelled,
+        None => JobState::Succeeded,
+    };
+    Conclusion::Ended(state, Box::new(outcome))
+}
+
+fn gather(folder: &Folder, plan: &Plan, verdict: Verdict, keep_files: bool) -> io::Result<Outcome> {
+    let sandbox = folder.open()?;
+    if !keep_files {
+        tree::remove(&sandbox, "out")?;
+    }
+    let mut outcome = outputs::list(plan, tree::seal(&sandbox)?);
+    outcome.failure = match verdict {
+        Verdict::RanToEnd => outputs::parse(&sandbox, plan, &mut outcome).err(),
+        Verdict::Failed(failure) => Some(failure),
+        Verdict::Cancelled | Verdict::Again(_) => None,
+    };
+    Ok(outcome)
+}
+
+fn explain(failure: &mut Failure, plan: &Plan, folder: &Folder) {
+    failure.log_tail = log::tail(folder, log::TAIL_BYTES);
+    // Some tools log their failure and exit with status 0.
+    if !matches!(failure.kind, FailureKind::ToolError | FailureKind::MissingOutput) {
+        return;
+    }
+    let end = log::tail(folder, PATTERN_BYTES);
+    let appears =
+        |pattern: &str| regex::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&end));
+    if let Some(known) = plan.failure_patterns.iter().find(|known| appears(&known.pattern)) {
+        failure.kind = known.kind;
+        failure.message = known.message.clone();
+    }
+}

@@ -1,0 +1,193 @@
+//! A job's files, and the parsing of those that its manifest declares.
+
+use std::{
+    collections::HashMap,
+    io::{BufReader, BufWriter, Read},
+    path::PathBuf,
+};
+
+use anyhow::{Context, ensure};
+use cap_std::fs::Dir;
+use serde_json::Value;
+
+use crate::{
+    formats::{
+        fasta::Record,
+        hits::{self, Dialect, DomainTable, HitTable, Limits},
+    },
+    host::files::open_regular,
+    model::{Failure, FailureKind, JobFile, Name, Outcome, Output, Parser, Plan, text},
+    sandbox::tree,
+};
+
+const MAX_LISTED_FILES: usize = 10_000;
+const MAX_PARSED_BYTES: u64 = 32 << 20;
+/// For all parsed JSON and text together. More stays in its file.
+const RESULT_BYTES: usize = 8000;
+
+/// The input, beside a `protein_queries` file, that has its records' real names.
+pub fn queries_file(argument: &str) -> String {
+    format!("{argument}.records.json")
+}
+
+/// Declared outputs come first, under their names. Any other file goes by its path.
+pub fn list(plan: &Plan, files: Vec<(PathBuf, u64)>) -> Outcome {
+    let found = files.len();
+    let sizes: HashMap<&str, u64> =
+        files.iter().filter_map(|(path, bytes)| Some((path.to_str()?, *bytes))).collect();
+    let file = |name: &str, path: &str| {
+        Some(JobFile {
+            name: name.to_owned(),
+            path: format!("out/{path}"),
+            bytes: *sizes.get(path)?,
+        })
+    };
+    let declared =
+        plan.outputs.iter().filter_map(|(name, output)| file(name.as_str(), &output.path));
+    let others = files.iter().filter_map(|(path, _)| {
+        let path = path.to_str().filter(|path| path.len() <= 1000)?;
+        let mut outputs = plan.outputs.iter();
+        if outputs.clone().any(|(_, output)| output.path == path) {
+            return None;
+        }
+        let clashes = outputs.any(|(name, _)| name.as_str() == path);
+        file(&format!("{}{path}", if clashes { "./" } else { "" }), path)
+    });
+    let mut outcome = Outcome {
+        files: declared.chain(others).take(MAX_LISTED_FILES).collect(),
+        ..Outcome::default()
+    };
+    if found > outcome.files.len() {
+        outcome.warnings.push(format!(
+            "The job wrote {found} files, and only {} can be fetched: at most {MAX_LISTED_FILES}, \
+             with UTF-8 paths of up to 1000 bytes.",
+            outcome.files.len()
+        ));
+    }
+    outcome
+}
+
+pub fn parse(sandbox: &Dir, plan: &Plan, outcome: &mut Outcome) -> Result<(), Failure> {
+    outcome.result = plan.chosen.clone();
+    for (name, output) in &plan.outputs {
+        let Some(index) = outcome.files.iter().position(|file| file.name == name.as_str()) else {
+            if output.optional {
+                continue;
+            }
+            let message = format!(
+                "{} ended without writing {} as a regular file. log_tail may say why.",
+                plan.manifest, output.path
+            );
+            return Err(Failure::new(FailureKind::MissingOutput, message));
+        };
+        let parsed = match output.parse {
+            None => Ok(()),
+            Some(parser) if parser.reads_hits() => {
+                parse_hits(sandbox, plan, name, output, index, outcome)
+            }
+            Some(parser) => parse_value(sandbox, parser, index, outcome),
+        };
+        parsed.map_err(|error| {
+            let error = text::shorten(&format!("{error:#}"), 500);
+            let message = format!(
+                "{} wrote {}, but it can't be read: {error}. read_task_file shows it.",
+                plan.manifest, output.path
+            );
+            Failure::new(FailureKind::BadOutput, message)
+        })?;
+    }
+    Ok(())
+}
+
+fn parse_value(
+    sandbox: &Dir,
+    parser: Parser,
+    index: usize,
+    outcome: &mut Outcome,
+) -> anyhow::Result<()> {
+    let file = &outcome.files[index];
+    ensure!(file.bytes <= MAX_PARSED_BYTES, "it is over {}", text::size(MAX_PARSED_BYTES));
+    let mut bytes = Vec::new();
+    open_regular(sandbox, &file.path)?.take(MAX_PARSED_BYTES).read_to_end(&mut bytes)?;
+    // A file many times the size of a result is checked without being held as values.
+    let value = match parser {
+        Parser::Json if bytes.len() > 100 * RESULT_BYTES => {
+            serde_json::from_slice(&bytes).map(|_: serde::de::IgnoredAny| None)?
+        }
+        Parser::Json => Some(serde_json::from_slice(&bytes)?),
+        _ => Some(Value::from(String::from_utf8_lossy(&bytes))),
+    };
+    let room = RESULT_BYTES.saturating_sub(serde_json::to_string(&outcome.result)?.len());
+    match value.filter(|value| value.to_string().len() <= room && depth(value) <= 32) {
+        Some(value) => drop(outcome.result.insert(file.name.clone(), value)),
+        None => outcome
+            .warnings
+            .push(format!("{} is too large to show here. read_task_file gives it.", file.name)),
+    }
+    Ok(())
+}
+
+/// A result is wrapped in more JSON, by the store and by MCP, and readers bound their nesting.
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+/// The engine's own table becomes `NAME_raw`, and `NAME` is the same hits in the common shape.
+fn parse_hits(
+    sandbox: &Dir,
+    plan: &Plan,
+    name: &Name,
+    output: &Output,
+    index: usize,
+    outcome: &mut Outcome,
+) -> anyhow::Result<()> {
+    let open = |path: String| open_regular(sandbox, &path).map(BufReader::new).context(path);
+    let queries = queries_file(output.queries.as_deref().unwrap_or_default());
+    let queries: Vec<Record> = serde_json::from_reader(open(format!("in/{queries}"))?)?;
+    let number = |argument: &str| plan.arguments.get(argument).and_then(Value::as_f64);
+    let limits = Limits {
+        top_n: number("top_n").map_or(20, |top_n| top_n as usize),
+        max_hits: number("max_hits").map_or(usize::MAX, |most| most as usize),
+    };
+    let dialect: Box<dyn Dialect> = if output.parse == Some(Parser::HitTable) {
+        Box::new(HitTable)
+    } else {
+        let profiles = output.parse == Some(Parser::ProfileDomainTable);
+        let mut table = DomainTable::new(number("evalue").unwrap_or(f64::INFINITY), profiles);
+        if let Some(report) = &output.alignments {
+            table.read_alignments(open(format!("out/{report}"))?, &queries)?;
+        }
+        Box::new(table)
+    };
+
+    sandbox.create_dir_all("parsed")?;
+    let names = [name.to_string(), format!("{name}_regions")];
+    let path = |name: &str| format!("parsed/{name}.tsv");
+    let files = [sandbox.create(path(&names[0]))?, sandbox.create(path(&names[1]))?];
+    let [table, regions] = files.each_ref().map(BufWriter::new);
+    let summary = hits::digest(
+        open(outcome.files[index].path.clone())?,
+        &*dialect,
+        &queries,
+        limits,
+        table,
+        regions,
+    )?;
+
+    outcome.files[index].name += "_raw";
+    for (name, file) in names.into_iter().zip(files).rev() {
+        file.sync_all()?;
+        let bytes = file.metadata()?.len();
+        outcome.files.insert(index, JobFile { path: path(&name), name, bytes });
+    }
+    tree::sync_folder(&sandbox.open_dir("parsed")?)?;
+    tree::sync_folder(sandbox)?;
+    let (fields, warnings) = summary.finish(name.as_str());
+    outcome.result.extend(fields);
+    outcome.warnings.extend(warnings);
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! The command line's MCP client. It uses the tools that an assistant does.
+
+use anyhow::{Context, anyhow};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rmcp::{
+    ClientHandler, RoleClient, ServiceError, ServiceExt,
+    model::{
+        CallToolRequestParams, ProgressNotificationParam, ReadResourceRequestParams,
+        RequestMetaObject, ResourceContents,
+    },
+    service::{NotificationContext, RunningService},
+    transport::async_rw::AsyncRwTransport,
+};
+use serde_json::{Value, json};
+
+use super::local;
+use crate::model::{FILES_KEY, Home, MAX_MESSAGE_BYTES, SentFiles, Socket};
+
+struct Listener(Box<dyn Fn(&str) + Send + Sync>);
+
+impl ClientHandler for Listener {
+    async fn on_progress(
+        &self,
+        progress: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        self.0(progress.message.as_deref().unwrap_or_default());
+    }
+}
+
+pub struct Client(RunningService<RoleClient, Listener>);
+
+fn plain(error: ServiceError) -> anyhow::Error {
+    match error {
+        ServiceError::McpError(error) => anyhow!("{}", error.message),
+        ServiceError::TransportClosed => {
+            anyhow!("the server stopped. Jobs go on, and `fumehood jobs` starts it again")
+        }
+        other => other.into(),
+    }
+}
+
+impl Client {
+    pub async fn connect(
+        home: &Home,
+        on_progress: impl Fn(&str) + Send + Sync + 'static,
+    ) -> anyhow::Result<Self> {
+        let stream = local::connect(home, Socket::Mcp)?;
+        stream.set_nonblocking(true)?;
+        let (reader, writer) = tokio::net::UnixStream::from_std(stream)?.into_split();
+        let transport =
+            AsyncRwTransport::new_client(reader, writer).with_max_line_length(MAX_MESSAGE_BYTES);
+        Ok(Self(Listener(Box::new(on_progress)).serve(transport).await?))
+    }
+
+    /// Returns the structured result, which may be a refusal or a failed job.
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: Value,
+        files: SentFiles,
+    ) -> anyhow::Result<Value> {
+        let mut call = CallToolRequestParams::new(tool.to_owned());
+        call.arguments = serde_json::from_value(arguments)?;
+        if !files.is_empty() {
+            let mut meta = RequestMetaObject::new();
+            meta.insert(FILES_KEY.into(), json!(files));
+            call.meta = Some(meta);
+        }
+        let result = self.0.call_tool(call).await.map_err(plain)?;
+        result.structured_content.context("the server's answer has no structured content")
+    }
+
+    /// The arguments that a tool declares as files.
+    pub async fn file_arguments(&self, tool: &str) -> anyhow::Result<Vec<String>> {
+        let tools = self.0.list_all_tools().await.map_err(plain)?;
+        let meta = tools.into_iter().find(|listed| listed.name == tool).and_then(|tool| tool.meta);
+        let names = meta.and_then(|meta| meta.get(FILES_KEY).cloned());
+        Ok(serde_json::from_value(names.unwrap_or(json!([])))?)
+    }
+
+    pub async fn read(&self, uri: &str) -> anyhow::Result<Vec<u8>> {
+        let mut read =
+            self.0.read_resource(ReadResourceRequestParams::new(uri)).await.map_err(plain)?;
+        match read.contents.pop() {
+            Some(ResourceContents::TextResourceContents { text, .. }) => Ok(text.into_bytes()),
+            Some(ResourceContents::BlobResourceContents { blob, .. }) => {
+                Ok(BASE64_STANDARD.decode(blob)?)
+            }
+            _ => Err(anyhow!("the server sent nothing for {uri}")),
+        }
+    }
+}

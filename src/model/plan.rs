@@ -1,0 +1,120 @@
+//! Everything that a job was accepted with. It is stored whole, so later edits to a manifest,
+//! a policy or an image's pin change nothing for that job.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Demand, FailureKind, ImageId, JobId, Name};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub manifest: Name,
+    pub image: ImageId,
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// Checked and with defaults. A file argument holds its path in the sandbox.
+    pub arguments: Map<String, Value>,
+    pub resources: Resources,
+    pub database: Option<DatabaseUse>,
+    pub outputs: IndexMap<Name, Output>,
+    pub failure_patterns: Vec<FailurePattern>,
+    /// What the result starts with: the engine and the database that were chosen.
+    pub chosen: Map<String, Value>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resources {
+    pub millicpus: u64,
+    pub memory: u64,
+    pub gpu: bool,
+    pub timeout: Duration,
+    pub disk: u64,
+    pub processes: u64,
+    pub shm: u64,
+}
+
+impl Resources {
+    pub fn demand(&self) -> Demand {
+        Demand { millicpus: self.millicpus, memory: self.memory, gpu: self.gpu }
+    }
+
+    pub fn threads(&self) -> u64 {
+        self.millicpus.div_ceil(1000)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DatabaseUse {
+    pub name: Name,
+    /// Changes when the original's files do.
+    pub version: String,
+    pub files: DatabaseFiles,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DatabaseFiles {
+    /// The admin's own files, where they lie.
+    Original(Vec<Bind>),
+    /// The outputs of the job that prepares the database.
+    MadeBy(JobId),
+}
+
+/// A file or folder of the host, and the path at which a sandbox sees it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bind {
+    pub source: PathBuf,
+    pub target: PathBuf,
+}
+
+/// A file under `/in`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Input {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Output {
+    pub path: String,
+    #[serde(default)]
+    pub optional: bool,
+    pub parse: Option<Parser>,
+    /// For a table of hits: the argument that holds the queries.
+    pub queries: Option<String>,
+    /// For HMMER's domain table: the path of the report that has its alignments.
+    pub alignments: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Parser {
+    Json,
+    Text,
+    /// Tab-separated hits in the columns that `docs/tools.md` lists.
+    HitTable,
+    /// HMMER's `--domtblout`, for sequence targets.
+    DomainTable,
+    /// HMMER's `--domtblout`, for profile targets.
+    ProfileDomainTable,
+}
+
+impl Parser {
+    pub fn reads_hits(self) -> bool {
+        !matches!(self, Self::Json | Self::Text)
+    }
+}
+
+/// A log line that explains a failure better than the exit status can.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FailurePattern {
+    pub pattern: String,
+    pub kind: FailureKind,
+    pub message: String,
+}

@@ -1,0 +1,240 @@
+//! `fumehood.yaml`: how this server runs. The defaults are all here.
+
+use std::{
+    net::SocketAddr,
+    path::{Component, Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+use crate::{
+    formats::yaml::{Document, Fault, FileError, Period},
+    model::{GpuId, Home, User},
+};
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub listen: Listen,
+    pub input_roots: Vec<InputRoot>,
+    /// All of the host's, if left out.
+    pub gpus: Option<Vec<GpuChoice>>,
+    pub capacity: Capacity,
+    pub spares: Spares,
+    pub min_free_disk: ByteSize,
+    /// Databases up to this size are prepared for an engine the first time that it is asked for.
+    pub auto_prepare: ByteSize,
+    /// Who tools run as under a root server.
+    pub sandbox_uid: u32,
+    pub images: Images,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: Listen(Some(([127, 0, 0, 1], 7333).into())),
+            input_roots: Vec::new(),
+            gpus: None,
+            capacity: Capacity::default(),
+            spares: Spares::default(),
+            min_free_disk: ByteSize::gib(1),
+            auto_prepare: ByteSize::mib(512),
+            // In a range that neither Debian nor systemd hands out.
+            sandbox_uid: 61000,
+            images: Images::default(),
+        }
+    }
+}
+
+/// What jobs may use together. By default, what the host has.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Capacity {
+    pub cpus: Option<u32>,
+    pub memory: Option<ByteSize>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Spares {
+    pub max: usize,
+    pub idle: Period,
+}
+
+impl Default for Spares {
+    fn default() -> Self {
+        Self { max: 4, idle: Period(Duration::from_secs(600)) }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Images {
+    /// Whether a registry may be asked for a base image.
+    pub pull: bool,
+    pub debian_mirror: String,
+}
+
+impl Default for Images {
+    fn default() -> Self {
+        Self { pull: true, debian_mirror: "http://deb.debian.org/debian".into() }
+    }
+}
+
+/// Where HTTP is served, if anywhere.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Listen(pub Option<SocketAddr>);
+
+impl FromStr for Listen {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "none" {
+            return Ok(Self(None));
+        }
+        match text.replacen("localhost:", "127.0.0.1:", 1).parse::<SocketAddr>() {
+            Ok(address) if address.ip().is_loopback() => Ok(Self(Some(address))),
+            Ok(_) => {
+                Err("expected a loopback address: beyond this machine, plain HTTP would show \
+                          tokens and sequences to the network. Reach the server over SSH"
+                    .into())
+            }
+            Err(_) => Err("expected an address such as 127.0.0.1:7333, or none".into()),
+        }
+    }
+}
+
+impl TryFrom<String> for Listen {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum GpuChoice {
+    /// As `nvidia-smi` numbers them.
+    Index(u32),
+    Uuid(GpuId),
+}
+
+impl TryFrom<String> for GpuChoice {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let choice = text.parse().map(Self::Index).or_else(|_| text.parse().map(Self::Uuid));
+        choice.map_err(|_| "expected a GPU's index or its UUID, as `nvidia-smi -L` shows them")
+    }
+}
+
+impl std::fmt::Display for GpuChoice {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Index(index) => index.fmt(formatter),
+            Self::Uuid(id) => id.fmt(formatter),
+        }
+    }
+}
+
+/// A folder of the server's from which callers may name files.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InputRoot {
+    path: String,
+}
+
+impl InputRoot {
+    /// The part of the path that is the same for everyone, and the rest for this user.
+    pub fn split(&self, user: &User) -> (PathBuf, PathBuf) {
+        let personal = |part: &Component| part.as_os_str().to_string_lossy().contains("{user}");
+        let parts = Path::new(&self.path).components();
+        let shared: PathBuf = parts.take_while(|part| !personal(part)).collect();
+        let whole = PathBuf::from(self.path.replace("{user}", user.as_str()));
+        let own = whole.components().skip(shared.components().count()).collect();
+        (shared, own)
+    }
+
+    fn check(&self, home: &Home) -> Result<(), String> {
+        let path = Path::new(&self.path);
+        if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
+            return Err(format!("expected an absolute path without '..', not {path:?}"));
+        }
+        let (shared, own) = self.split(&User::server());
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let (root, home) = (real(&shared).join(own), real(home.path()));
+        // Paths are compared as far as the shorter goes, and any name may be some user's.
+        let mut pairs = root.components().zip(home.components());
+        let anyone =
+            |part: Component| part.as_os_str().to_string_lossy().contains(User::server().as_str());
+        if pairs.all(|(ours, homes)| ours == homes || anyone(ours)) {
+            return Err(format!("{path:?} overlaps fumehood's home, where every user's jobs lie"));
+        }
+        Ok(())
+    }
+}
+
+impl Settings {
+    pub fn read(document: &Document, home: &Home) -> Result<Self, FileError> {
+        let settings: Self = document.parse()?.unwrap_or_default();
+        settings.check(home).map_err(|fault| document.error(fault))?;
+        Ok(settings)
+    }
+
+    fn check(&self, home: &Home) -> Result<(), Fault> {
+        for root in &self.input_roots {
+            root.check(home).map_err(|message| Fault::new(&["input_roots"], message))?;
+        }
+        if self.sandbox_uid == 0 {
+            return Err(Fault::new(&["sandbox_uid"], "expected any uid but root's"));
+        }
+        if self.capacity.cpus == Some(0) {
+            return Err(Fault::new(&["capacity", "cpus"], "expected 1 or more"));
+        }
+        if !self.images.debian_mirror.starts_with("http://") {
+            let expected =
+                "expected an http:// address. Debian's signatures protect what it serves";
+            return Err(Fault::new(&["images", "debian_mirror"], expected));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Settings, FileError> {
+        Settings::read(&Document::new("f.yaml", text.as_bytes()), &Home::at("/nowhere/ada/hood"))
+    }
+
+    #[test]
+    fn an_input_root_never_overlaps_the_home() {
+        let root = |path| read(&format!("input_roots: [{{path: '{path}'}}]"));
+        for path in [
+            "/",
+            "/nowhere",
+            "/nowhere/{user}",
+            "/nowhere/ada/hood/sandboxes",
+            "data",
+            "/a/../nowhere",
+        ] {
+            assert!(root(path).is_err(), "{path}");
+        }
+        assert!(root("/nowhere/{user}/inbox").is_ok());
+    }
+
+    #[test]
+    fn plain_http_stays_on_loopback_and_tools_are_never_root() {
+        assert!(read("listen: 0.0.0.0:7333").is_err());
+        assert!(read("sandbox_uid: 0").is_err());
+        let settings = read("listen: none\ngpus: [1, GPU-ab-12]").unwrap();
+        assert_eq!(settings.listen, Listen(None));
+        assert_eq!(settings.gpus.unwrap()[0], GpuChoice::Index(1));
+    }
+}

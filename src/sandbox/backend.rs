@@ -1,0 +1,94 @@
+//! What a sandbox is made of, and what it takes to run one somewhere.
+
+use std::{io, pin::Pin, time::Duration};
+
+use futures_util::{future::BoxFuture, stream::BoxStream};
+use tokio::io::AsyncWrite;
+
+use super::ToolUser;
+use crate::model::{Bind, GpuId, ImageId, Plan, Resources, SandboxId};
+
+/// All that is fixed when a sandbox starts. A spare serves any job with an equal spec.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Spec {
+    pub image: ImageId,
+    pub resources: Resources,
+    pub gpu: Option<GpuId>,
+    pub databases: Vec<Bind>,
+    /// A mount keeps showing a file that has since been replaced, so a new version needs a new sandbox.
+    database_version: Option<String>,
+}
+
+impl Spec {
+    pub fn new(plan: &Plan, gpu: Option<GpuId>, databases: Vec<Bind>) -> Self {
+        Self {
+            image: plan.image.clone(),
+            // The time limit comes with the job.
+            resources: Resources { timeout: Duration::ZERO, ..plan.resources },
+            gpu,
+            databases,
+            database_version: plan.database.as_ref().map(|database| database.version.clone()),
+        }
+    }
+}
+
+pub struct Mount {
+    pub bind: Bind,
+    pub writable: bool,
+}
+
+/// The shim's standard input. Dropping it ends a shim that has no job.
+pub type Intake = Pin<Box<dyn AsyncWrite + Send>>;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Exit {
+    Status {
+        code: i64,
+        out_of_memory: bool,
+    },
+    /// Removed behind the server's back, or ended by the engine's own death.
+    Lost,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackendError {
+    /// Says nothing about any sandbox: each may still be running.
+    #[error("the engine doesn't answer: {0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<io::Error> for BackendError {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+pub type Answer<'a, T> = BoxFuture<'a, Result<T, BackendError>>;
+
+/// All but `start` may be repeated, and accept a sandbox that is gone.
+pub trait Backend: Send + Sync {
+    /// Starts the shim.
+    fn start<'a>(
+        &'a self,
+        id: &'a SandboxId,
+        spec: &'a Spec,
+        user: ToolUser,
+        mounts: &'a [Mount],
+    ) -> Answer<'a, Intake>;
+
+    /// The shim's output from its first byte. It may break off at any time.
+    fn follow(&self, id: &SandboxId) -> BoxStream<'static, Vec<u8>>;
+
+    /// `None` while it runs.
+    fn exit<'a>(&'a self, id: &'a SandboxId) -> Answer<'a, Option<Exit>>;
+
+    /// Gives it `grace` to end by itself, and returns once it has ended.
+    fn stop<'a>(&'a self, id: &'a SandboxId, grace: Duration) -> Answer<'a, ()>;
+
+    /// This home's sandboxes alone.
+    fn list(&self) -> Answer<'_, Vec<SandboxId>>;
+
+    fn remove<'a>(&'a self, id: &'a SandboxId) -> Answer<'a, ()>;
+}

@@ -1,0 +1,108 @@
+//! Sandboxes started before their job arrives. They are few, and give way to any job.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use futures_util::{FutureExt, StreamExt};
+use tokio::task::JoinHandle;
+
+use super::{BackendError, Sandbox, Sandboxes, Spec};
+
+#[derive(Debug, Clone, Copy)]
+pub struct SpareLimits {
+    pub max: usize,
+    pub idle: Duration,
+}
+
+struct Spare {
+    spec: Spec,
+    since: Instant,
+    /// What its shim reported. Zero while it starts.
+    memory: Arc<AtomicU64>,
+    sandbox: JoinHandle<Result<Sandbox, BackendError>>,
+}
+
+impl Spare {
+    fn discard(self) {
+        tokio::spawn(async {
+            if let Ok(Ok(sandbox)) = self.sandbox.await {
+                sandbox.discard().await;
+            }
+        });
+    }
+}
+
+pub struct Spares {
+    limits: SpareLimits,
+    /// Oldest first.
+    waiting: Mutex<Vec<Spare>>,
+}
+
+impl Spares {
+    pub fn new(limits: SpareLimits) -> Self {
+        Self { limits, waiting: Mutex::default() }
+    }
+
+    /// A spare that is still starting is nearer ready than a new sandbox would be.
+    pub async fn take(&self, spec: &Spec) -> Option<Sandbox> {
+        let spare = {
+            let mut waiting = self.waiting.lock().unwrap();
+            let in_the_way = |spare: &mut Spare| {
+                spec.gpu.is_some() && spare.spec.gpu == spec.gpu && spare.spec != *spec
+            };
+            waiting.extract_if(.., in_the_way).for_each(Spare::discard);
+            let index = waiting.iter().position(|spare| spare.spec == *spec)?;
+            waiting.remove(index)
+        };
+        let mut sandbox = spare.sandbox.await.ok()?.ok()?;
+        // An idle shim says nothing, so any event means that it has ended.
+        if sandbox.events.next().now_or_never().is_some() {
+            tokio::spawn(sandbox.discard());
+            return None;
+        }
+        Some(sandbox)
+    }
+}
+
+impl Sandboxes {
+    pub fn start_spare(self: &Arc<Self>, spec: Spec) {
+        let mut waiting = self.spares.waiting.lock().unwrap();
+        if self.spares.limits.max == 0 || waiting.iter().any(|spare| spare.spec == spec) {
+            return;
+        }
+        if waiting.len() >= self.spares.limits.max {
+            waiting.remove(0).discard();
+        }
+        let memory = Arc::new(AtomicU64::new(0));
+        let (sandboxes, wanted, reported) = (self.clone(), spec.clone(), memory.clone());
+        let sandbox = tokio::spawn(async move {
+            let sandbox = sandboxes.start(&wanted).await?;
+            reported.store(sandbox.idle_memory, Ordering::Relaxed);
+            Ok(sandbox)
+        });
+        waiting.push(Spare { spec, since: Instant::now(), memory, sandbox });
+    }
+
+    /// Discards the spares that have idled too long, and the oldest of those that don't fit in
+    /// the memory that jobs leave.
+    pub fn trim_spares(&self, free_memory: u64) {
+        let mut waiting = self.spares.waiting.lock().unwrap();
+        let memory = |spare: &Spare| spare.memory.load(Ordering::Relaxed);
+        let mut held: u64 = waiting.iter().map(memory).sum();
+        let must_go = |spare: &mut Spare| {
+            let must_go = held > free_memory || spare.since.elapsed() > self.spares.limits.idle;
+            held = held.saturating_sub(if must_go { memory(spare) } else { 0 });
+            must_go
+        };
+        waiting.extract_if(.., must_go).for_each(Spare::discard);
+    }
+
+    pub fn discard_spares(&self) {
+        self.spares.waiting.lock().unwrap().drain(..).for_each(Spare::discard);
+    }
+}

@@ -1,0 +1,232 @@
+//! Databases stay where they lie. The store has only each one's name and path.
+
+mod access;
+mod prepare;
+mod scan;
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use serde_json::Value;
+
+use super::{Service, rules::Rules};
+use crate::{
+    catalog::{Arguments, DATABASE, Manifest},
+    model::{Name, Refusal, admin::DatabaseRow, text},
+    store::Database,
+};
+use prepare::Readiness;
+use scan::Scan;
+pub use scan::Scans;
+
+pub struct Found {
+    pub name: Name,
+    pub scan: Arc<Scan>,
+}
+
+impl Service {
+    fn look_at(&self, rules: &Rules, database: &Database) -> anyhow::Result<Found> {
+        let scan = self.scans.current(&database.path, &rules.catalog)?;
+        Ok(Found { name: database.name.clone(), scan })
+    }
+
+    fn named_database(&self, rules: &Rules, name: &str) -> Result<Found, Refusal> {
+        let databases = self.store().databases()?;
+        let Some(database) = databases.iter().find(|database| database.name.as_str() == name)
+        else {
+            let (name, known) = (
+                text::shorten(name, 64),
+                text::list(databases.iter().map(|database| &database.name)),
+            );
+            return Err(Refusal::not_found(format!(
+                "There is no database {name:?}. There are: {known}. An admin adds one with `fumehood db add`."
+            )));
+        };
+        // The cause names the server's paths, which are for admins.
+        self.look_at(rules, database)
+            .map_err(|_| Refusal::unavailable(format!("The database {name}: {UNREADABLE}")))
+    }
+
+    /// The database that a call names, or the only one that it could mean.
+    pub(super) fn find_database(
+        &self,
+        rules: &Rules,
+        candidates: &[&Manifest],
+        arguments: &mut Arguments,
+    ) -> Result<Option<Found>, Refusal> {
+        let Some(reader) = candidates.iter().find(|manifest| manifest.reads.is_some()) else {
+            return Ok(None);
+        };
+        let name =
+            match arguments.get(DATABASE).or(reader.schema.properties[DATABASE].get("default")) {
+                Some(Value::String(name)) => name.clone(),
+                Some(other) => other.to_string(),
+                None => self.only_database(rules, candidates)?.to_string(),
+            };
+        let found = self.named_database(rules, &name)?;
+        arguments.insert(DATABASE.into(), name.into());
+        Ok(Some(found))
+    }
+
+    fn only_database(&self, rules: &Rules, candidates: &[&Manifest]) -> Result<Name, Refusal> {
+        let mut names = std::collections::BTreeSet::new();
+        for manifest in candidates {
+            names.extend(self.databases_for(rules, manifest)?);
+        }
+        if names.len() > 1 {
+            return Err(Refusal::invalid(format!(
+                "`database` is required. Choose one of {}.",
+                text::list(names)
+            )));
+        }
+        let none =
+            "No database here suits this. An admin adds one with `fumehood db add NAME PATH`.";
+        names.pop_first().ok_or_else(|| Refusal::unavailable(none))
+    }
+
+    /// The databases that a manifest can read without an admin's help.
+    pub(super) fn databases_for(
+        &self,
+        rules: &Rules,
+        manifest: &Manifest,
+    ) -> Result<Vec<Name>, Refusal> {
+        if manifest.reads.is_none() {
+            return Ok(Vec::new());
+        }
+        let allowed = manifest.schema.properties[DATABASE]["enum"].as_array();
+        let mut names = Vec::new();
+        for database in self.store().databases()? {
+            if allowed.is_none_or(|names| names.contains(&database.name.as_str().into()))
+                && let Ok(found) = self.look_at(rules, &database)
+                && self.readiness(rules, &found, manifest)? == Readiness::Usable
+            {
+                names.push(database.name);
+            }
+        }
+        Ok(names)
+    }
+
+    pub(super) fn check_readable(
+        &self,
+        rules: &Rules,
+        found: &Found,
+        manifest: &Manifest,
+    ) -> Result<(), Refusal> {
+        let (name, engine) = (&found.name, &manifest.name);
+        let readiness = self.readiness(rules, found, manifest)?;
+        if readiness == Readiness::Usable {
+            return Ok(());
+        }
+        let able = text::list(self.engines(rules, found, Readiness::Usable)?);
+        Err(match readiness {
+            Readiness::OnRequest => Refusal::unavailable(format!(
+                "{name} is too large to be prepared for {engine} unasked. An admin can run \
+                 `fumehood db prepare {name} {engine}`. Engines that can read it now: {able}."
+            )),
+            _ => Refusal::invalid(format!("{engine} can't read {name}. Engines that can: {able}.")),
+        })
+    }
+
+    fn engines(
+        &self,
+        rules: &Rules,
+        found: &Found,
+        wanted: Readiness,
+    ) -> Result<Vec<Name>, Refusal> {
+        let mut names = Vec::new();
+        for manifest in rules.catalog.manifests() {
+            if self.runnable(rules, manifest).is_ok()
+                && self.readiness(rules, found, manifest)? == wanted
+            {
+                names.push(manifest.name.clone());
+            }
+        }
+        Ok(names)
+    }
+
+    pub async fn list_databases(
+        self: &Arc<Self>,
+        for_admin: bool,
+    ) -> Result<Vec<DatabaseRow>, Refusal> {
+        self.pin_new_images().await;
+        self.with(move |service| {
+            let rules = service.rules();
+            let databases = service.store().databases()?.into_iter();
+            databases
+                .map(|database| service.describe_database(&rules, database, for_admin))
+                .collect()
+        })
+        .await
+    }
+
+    fn describe_database(
+        &self,
+        rules: &Rules,
+        database: Database,
+        for_admin: bool,
+    ) -> Result<DatabaseRow, Refusal> {
+        let found = self.look_at(rules, &database);
+        let mut row = DatabaseRow {
+            name: database.name,
+            description: database.description,
+            path: for_admin.then_some(database.path),
+            formats: Vec::new(),
+            bytes: 0,
+            engines: Vec::new(),
+            engines_needing_preparation: Vec::new(),
+            problem: None,
+        };
+        match found {
+            Ok(found) => {
+                row.formats = found.scan.forms.iter().map(|form| form.format.clone()).collect();
+                row.bytes = found.scan.forms[0].bytes;
+                row.engines = self.engines(rules, &found, Readiness::Usable)?;
+                row.engines_needing_preparation =
+                    self.engines(rules, &found, Readiness::OnRequest)?;
+            }
+            Err(error) if for_admin => row.problem = Some(format!("{error:#}")),
+            Err(_) => row.problem = Some(UNREADABLE.into()),
+        }
+        Ok(row)
+    }
+
+    pub(super) fn add_database(&self, database: Database) -> anyhow::Result<DatabaseRow> {
+        let rules = self.rules();
+        let (name, path) = (&database.name, &database.path);
+        let others = self.store().databases()?;
+        if let Some(other) = others.iter().find(|other| other.name == *name && other.path != *path)
+        {
+            bail!(
+                "{name} is already {}. `fumehood db remove {name}` frees the name",
+                other.path.display()
+            );
+        }
+        let found = self
+            .look_at(&rules, &database)
+            .with_context(|| format!("can't add {}", path.display()))?;
+        for file in found.scan.forms.iter().flat_map(|form| &form.files) {
+            access::check(&file.source, &self.home, self.jobs.sandboxes.folders.user)?;
+        }
+        self.store().put_database(&database)?;
+        self.offers_changed.send_replace(());
+        Ok(self.describe_database(&rules, database, true)?)
+    }
+
+    /// Deletes what was prepared from it, and leaves the original as it is.
+    pub(super) fn remove_database(&self, name: &Name) -> anyhow::Result<()> {
+        let _preparing = self.preparing.lock().unwrap();
+        let known = self.store().databases()?.iter().any(|database| database.name == *name);
+        ensure!(known, "there is no database {name}. `fumehood db list` shows them");
+        let readers = self.store().jobs_reading(name)?;
+        ensure!(
+            readers == 0,
+            "{readers} unfinished jobs read {name}. Try again when they have ended"
+        );
+        self.delete_preparations(name, |_| true)?;
+        self.store().remove_database(name)?;
+        self.offers_changed.send_replace(());
+        Ok(())
+    }
+}
+
+const UNREADABLE: &str = "Its files can't be read just now. `fumehood db list` tells an admin why.";

@@ -1,0 +1,246 @@
+//! A user's own jobs: their state, results and logs. Anyone else's job doesn't exist.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::Service;
+use crate::{
+    jobs::{Live, Wait, log},
+    model::{FileView, JobId, JobState, JobView, Refusal, User},
+    schedule::Shortage,
+    store::{Job, JobFilter, JobRow},
+};
+
+const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
+const FILE_LIST_BYTES: usize = 1200;
+const LOG_PAGE_BYTES: usize = 8000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Status,
+    Result,
+}
+
+pub struct LogQuery {
+    pub keyword: Option<String>,
+    pub tail: usize,
+    /// Reads on from this byte, where otherwise the last lines are given.
+    pub offset: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct JobPage {
+    pub tasks: Vec<JobRow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<JobId>,
+}
+
+#[derive(Serialize)]
+pub struct LogPage {
+    task_id: JobId,
+    state: JobState,
+    log: String,
+    /// Matching lines that come before this page.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier_lines: Option<usize>,
+    next_offset: u64,
+}
+
+impl Service {
+    /// Blocks. Every way to a job leads through here.
+    pub(super) fn own_job(&self, user: &User, id: &JobId) -> Result<Job, Refusal> {
+        let job = self.store().job(id)?.filter(|job| job.owner == *user);
+        job.ok_or_else(|| {
+            Refusal::not_found(format!("You have no task {id}. list_tasks shows yours."))
+        })
+    }
+
+    /// News of a job until it finishes.
+    pub async fn watch(
+        self: &Arc<Self>,
+        user: &User,
+        id: &JobId,
+    ) -> Result<watch::Receiver<Live>, Refusal> {
+        let (user, id) = (user.clone(), id.clone());
+        self.with(move |service| {
+            service.own_job(&user, &id)?;
+            let news = service.jobs.board.subscribe(&id);
+            if service.own_job(&user, &id)?.state.is_finished() {
+                service.jobs.board.finish(&id);
+            }
+            Ok(news)
+        })
+        .await
+    }
+
+    pub async fn view(
+        self: &Arc<Self>,
+        user: &User,
+        id: &JobId,
+        detail: Detail,
+    ) -> Result<JobView, Refusal> {
+        let (user, job) = (user.clone(), id.clone());
+        let mut view = self
+            .with(move |service| {
+                Ok::<_, Refusal>(service.describe_job(service.own_job(&user, &job)?, detail))
+            })
+            .await?;
+        if view.state == JobState::Queued {
+            let stage = self.jobs.board.stage(id);
+            view.waiting_for = Some(match self.jobs.why_waiting(id).await {
+                Some(wait) => explain(wait).to_owned(),
+                None => stage
+                    .filter(|stage| *stage == Live::NO_ENGINE)
+                    .unwrap_or("its sandbox to start")
+                    .to_owned(),
+            });
+        }
+        Ok(view)
+    }
+
+    fn describe_job(&self, job: Job, detail: Detail) -> JobView {
+        let Job { id, state, plan, outcome, .. } = job;
+        let with_result = detail == Detail::Result;
+        let mut warnings = plan.warnings;
+        warnings.extend(outcome.warnings.into_iter().filter(|_| with_result));
+
+        let mut room = FILE_LIST_BYTES;
+        let files =
+            outcome.files.iter().filter(|_| with_result).map(|file| FileView::new(&id, file));
+        let fits = |file: &FileView| {
+            room = room.saturating_sub(file.name.len() + file.uri.len() + 50);
+            room > 0
+        };
+        let files: Vec<FileView> = files.take_while(fits).collect();
+        if with_result && files.len() < outcome.files.len() {
+            let count = outcome.files.len();
+            warnings.push(format!(
+                "There are {count} files. read_task_file with no path lists them all."
+            ));
+        }
+
+        // With nothing parsed, what the tool printed is its answer.
+        let answers_in_log = state == JobState::Succeeded
+            && plan.outputs.values().all(|output| output.parse.is_none());
+        let folder =
+            job.sandbox.filter(|_| state == JobState::Running || with_result && answers_in_log);
+        let folder = folder.map(|sandbox| self.jobs.sandboxes.folders.of(&sandbox));
+        let next = match state {
+            JobState::Queued | JobState::Running => {
+                Some("It goes on by itself. Call get_task_result with this task_id to wait for it.")
+            }
+            JobState::Succeeded if !with_result => Some("get_task_result has the result."),
+            _ => None,
+        };
+        JobView {
+            tool: job.tool,
+            state,
+            cached: false,
+            waiting_for: None,
+            stage: (state == JobState::Running)
+                .then(|| self.jobs.board.stage(&id).unwrap_or("running").to_owned()),
+            failure: outcome.failure,
+            result: (with_result && state == JobState::Succeeded).then_some(outcome.result),
+            files,
+            warnings,
+            log_tail: folder.map(|folder| log::tail(&folder, log::TAIL_BYTES)).unwrap_or_default(),
+            usage: outcome.usage,
+            created_at: job.created_at,
+            updated_at: job.updated_at,
+            next: next.map(str::to_owned),
+            task_id: id,
+        }
+    }
+
+    /// A job that has already finished stays as it is.
+    pub async fn cancel(self: &Arc<Self>, user: &User, id: &JobId) -> Result<JobView, Refusal> {
+        let mut news = self.watch(user, id).await?;
+        let job = id.clone();
+        self.with(move |service| service.jobs.cancel(&job)).await?;
+        let _ = tokio::time::timeout(CANCEL_PATIENCE, async {
+            news.wait_for(|live| live.finished).await.is_ok()
+        })
+        .await;
+        self.view(user, id, Detail::Status).await
+    }
+
+    pub async fn list_jobs(
+        self: &Arc<Self>,
+        user: &User,
+        filter: JobFilter,
+    ) -> Result<JobPage, Refusal> {
+        let (user, limit) = (user.clone(), filter.limit);
+        let one_more = JobFilter { limit: limit + 1, ..filter };
+        let mut tasks = self.with(move |service| service.store().jobs_of(&user, &one_more)).await?;
+        let more = tasks.len() > limit;
+        tasks.truncate(limit);
+        let next_cursor = tasks.last().filter(|_| more).map(|last| last.task_id.clone());
+        Ok(JobPage { tasks, next_cursor })
+    }
+
+    pub async fn log(
+        self: &Arc<Self>,
+        user: &User,
+        id: &JobId,
+        query: LogQuery,
+    ) -> Result<LogPage, Refusal> {
+        let (user, id) = (user.clone(), id.clone());
+        self.with(move |service| {
+            let job = service.own_job(&user, &id)?;
+            let folder = job.sandbox.map(|sandbox| service.jobs.sandboxes.folders.of(&sandbox));
+            let start = query.offset.unwrap_or(0);
+            let bytes =
+                folder.and_then(|folder| log::read_from(&folder, start).ok()).unwrap_or_default();
+            let (lines, earlier_lines, read) = query.select(&bytes);
+            Ok(LogPage {
+                task_id: id,
+                state: job.state,
+                log: lines.concat(),
+                earlier_lines,
+                next_offset: start + read as u64,
+            })
+        })
+        .await
+    }
+}
+
+impl LogQuery {
+    /// Returns the lines, how many matches come before them, and how many bytes are dealt with.
+    fn select(&self, bytes: &[u8]) -> (Vec<String>, Option<usize>, usize) {
+        let keyword = self.keyword.as_deref().unwrap_or_default().to_lowercase();
+        let mut end = 0;
+        let lines = bytes.split_inclusive(|&byte| byte == b'\n').map(|line| {
+            end += line.len();
+            (String::from_utf8_lossy(line).into_owned(), end)
+        });
+        let matches = lines.filter(|(line, _)| line.to_lowercase().contains(&keyword));
+        let mut spent = 0;
+        let mut fits = |line: &String| {
+            let first = spent == 0;
+            spent += line.len() + 1;
+            first || spent <= LOG_PAGE_BYTES
+        };
+        if self.offset.is_some() {
+            let page: Vec<_> = matches.take_while(|(line, _)| fits(line)).collect();
+            let read = page.last().map_or(bytes.len(), |(_, end)| *end);
+            return (page.into_iter().map(|(line, _)| line).collect(), None, read);
+        }
+        let mut all: Vec<String> = matches.map(|(line, _)| line).collect();
+        let earlier =
+            all.len() - all.iter().rev().take(self.tail).take_while(|line| fits(line)).count();
+        (all.split_off(earlier), Some(earlier).filter(|&count| count > 0), bytes.len())
+    }
+}
+
+fn explain(wait: Wait) -> &'static str {
+    match wait {
+        Wait::OtherJobs => "its database to be prepared for this engine, which happens once",
+        Wait::Short(Shortage::Gpu) => "a free GPU",
+        Wait::Short(Shortage::Memory) => "running jobs to free memory",
+        Wait::Short(Shortage::Cpus) => "running jobs to free CPUs",
+        Wait::Turn => "an earlier job to start",
+        Wait::DiskSpace => "an admin to free disk space on the server",
+    }
+}

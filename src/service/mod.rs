@@ -1,0 +1,186 @@
+//! What can be asked for. Every interface calls this layer, and it alone authorizes.
+
+mod admin;
+mod databases;
+mod demo;
+mod images;
+mod inputs;
+mod lookup;
+mod offer;
+mod rules;
+mod status;
+mod submit;
+mod task_files;
+mod tokens;
+
+use std::{
+    collections::HashMap,
+    fs::{File, TryLockError},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use tokio::sync::watch;
+
+use crate::{
+    host::{
+        blocking,
+        gpus::{Card, Gpus},
+        machine::Machine,
+    },
+    jobs::Jobs,
+    model::{Home, ImageId, text},
+    policy::{GpuChoice, Settings},
+    sandbox::{Folders, Sandboxes, SpareLimits, ToolUser, docker::Docker},
+    schedule::Pool,
+    store::Store,
+};
+pub use admin::Progress;
+pub use demo::EXAMPLES;
+pub use images::mirror::{Mirror, PinnedPackage};
+pub use lookup::{Detail, LogQuery};
+pub use offer::Offer;
+pub use rules::check;
+pub use submit::Call;
+pub use task_files::Chunk;
+
+const RELOAD_CHECK: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error("a server is already running in {0}. `fumehood stop` ends it, and its jobs go on")]
+pub struct AlreadyRunning(std::path::PathBuf);
+
+pub struct Service {
+    pub home: Home,
+    pub settings: Settings,
+    pub jobs: Arc<Jobs>,
+    docker: Arc<Docker>,
+    gpus: Gpus,
+    host_millicpus: u64,
+    rules: Mutex<rules::Loaded>,
+    pins: Mutex<HashMap<String, ImageId>>,
+    scans: databases::Scans,
+    /// Held while preparations are looked at and changed, so that none is started twice.
+    preparing: Mutex<()>,
+    building: tokio::sync::Mutex<()>,
+    /// Marked when the list of tools may have changed.
+    pub offers_changed: watch::Sender<()>,
+    _lock: File,
+}
+
+impl Service {
+    pub async fn open(home: &Home) -> anyhow::Result<Arc<Self>> {
+        let home = claimable(home)
+            .with_context(|| format!("can't use {} as the home", home.path().display()))?;
+        let lock = lock(&home)?;
+        let (settings, rules) = rules::read_all(&home)?;
+        let docker = Arc::new(Docker::connect(home.path()).await?);
+        let machine = Machine::measure()?;
+        let mut gpus = Gpus::discover();
+        if let Some(choices) = &settings.gpus {
+            gpus.cards = choose_cards(&gpus, choices)?;
+        }
+        // The smallest card is handed out first.
+        gpus.cards.sort_by_key(|card| (card.memory, card.index));
+        let capacity = Pool {
+            millicpus: settings.capacity.cpus.map_or(machine.cpus, u64::from) * 1000,
+            memory: settings.capacity.memory.map_or(machine.memory_for_jobs, |size| size.0),
+            gpus: gpus.cards.iter().map(|card| card.id.clone()).collect(),
+        };
+
+        let store = Store::open(&home.store())
+            .with_context(|| format!("can't open {}", home.store().display()))?;
+        let pins = store.pins()?.into_iter().collect();
+        let folders = Folders::open(&home, ToolUser::choose(settings.sandbox_uid))?;
+        let limits = SpareLimits { max: settings.spares.max, idle: settings.spares.idle.0 };
+        let sandboxes = Sandboxes::new(docker.clone(), folders, limits);
+        let service = Arc::new(Self {
+            host_millicpus: capacity.millicpus.min(machine.cpus * 1000),
+            jobs: Jobs::start(store, sandboxes, capacity, settings.min_free_disk.0).await?,
+            home,
+            settings,
+            docker,
+            gpus,
+            rules: Mutex::new(rules),
+            pins: Mutex::new(pins),
+            scans: databases::Scans::default(),
+            preparing: Mutex::default(),
+            building: tokio::sync::Mutex::default(),
+            offers_changed: watch::Sender::default(),
+            _lock: lock,
+        });
+        service.pin_new_images().await;
+        tokio::spawn(service.clone().watch_rules());
+        Ok(service)
+    }
+
+    /// Calls notice an edit by themselves. This is for clients that only listen.
+    async fn watch_rules(self: Arc<Self>) {
+        let mut changes = self.offers_changed.subscribe();
+        loop {
+            tokio::time::sleep(RELOAD_CHECK).await;
+            self.with(Self::rules).await;
+            if changes.has_changed().unwrap_or(false) {
+                changes.mark_unchanged();
+                self.pin_new_images().await;
+            }
+        }
+    }
+
+    /// Runs blocking work.
+    async fn with<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let service = self.clone();
+        blocking(move || work(&service)).await
+    }
+
+    fn store(&self) -> &Store {
+        &self.jobs.store
+    }
+
+    pub fn describe(&self) -> String {
+        let capacity = &self.jobs.capacity;
+        format!(
+            "Docker {}; {} CPUs, {} and {} GPUs for jobs",
+            self.docker.version,
+            capacity.millicpus / 1000,
+            text::size(capacity.memory),
+            capacity.gpus.len()
+        )
+    }
+}
+
+/// The home's real path labels its containers, and is the source of their mounts.
+fn claimable(home: &Home) -> std::io::Result<Home> {
+    home.create()?;
+    Ok(Home::at(home.path().canonicalize()?))
+}
+
+fn lock(home: &Home) -> anyhow::Result<File> {
+    let file = File::create(home.lock())?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(AlreadyRunning(home.path().to_owned()).into()),
+        Err(TryLockError::Error(error)) => Err(error).context("can't lock the home"),
+    }
+}
+
+fn choose_cards(gpus: &Gpus, choices: &[GpuChoice]) -> anyhow::Result<Vec<Card>> {
+    let names = |choice: &GpuChoice, card: &Card| match choice {
+        GpuChoice::Index(index) => *index == card.index,
+        GpuChoice::Uuid(id) => *id == card.id,
+    };
+    if let Some(missing) =
+        choices.iter().find(|choice| !gpus.cards.iter().any(|card| names(choice, card)))
+    {
+        let found =
+            text::list(gpus.cards.iter().map(|card| format!("{} ({})", card.index, card.id)));
+        let problem = gpus.problem.as_deref().unwrap_or_default();
+        bail!("fumehood.yaml: gpus: this host has no GPU {missing}. It has: {found}. {problem}");
+    }
+    let chosen = gpus.cards.iter().filter(|card| choices.iter().any(|choice| names(choice, card)));
+    Ok(chosen.cloned().collect())
+}

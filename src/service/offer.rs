@@ -1,0 +1,161 @@
+//! The tools that can really be run now, down to their enum values.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::{Service, rules::Rules};
+use crate::{
+    catalog::{DATABASE, Manifest, Tool, shipped_images},
+    model::{ImageId, Name, Refusal, text},
+    schedule::Shortage,
+};
+
+pub struct Offer {
+    pub name: Name,
+    pub description: String,
+    pub properties: Map<String, Value>,
+    pub required: Vec<String>,
+    /// The arguments that are files.
+    pub files: Vec<String>,
+}
+
+impl Service {
+    pub async fn offers(self: &Arc<Self>) -> Result<Vec<Offer>, Refusal> {
+        self.pin_new_images().await;
+        self.with(|service| {
+            let rules = service.rules();
+            let offers = rules.catalog.tools().map(|tool| service.offer(&rules, tool));
+            offers.filter_map(Result::transpose).collect()
+        })
+        .await
+    }
+
+    /// The manifest's image, or what keeps it from running here and how to put that right.
+    pub(super) fn runnable(&self, rules: &Rules, manifest: &Manifest) -> Result<ImageId, Refusal> {
+        let name = &manifest.name;
+        let demand = self.resources(rules, manifest).demand();
+        let problem = match (self.pinned(&manifest.image), self.jobs.capacity.lacks(demand)) {
+            (Some(image), None) => return Ok(image),
+            (_, Some(Shortage::Gpu)) => format!("{name} needs a GPU, and this server has none."),
+            (_, Some(_)) => format!(
+                "{name} asks for {} of memory, and this server has {} for jobs. An admin can lower \
+                 `tools.{name}.memory` in policy.yaml.",
+                text::size(demand.memory),
+                text::size(self.jobs.capacity.memory)
+            ),
+            (None, None) => {
+                let shipped = shipped_images()
+                    .find(|shipped| manifest.image == format!("fumehood/{shipped}"));
+                let fix = shipped.map_or_else(
+                    || "builds or pulls it with docker".to_owned(),
+                    |shipped| format!("runs `fumehood image build {shipped}`"),
+                );
+                format!(
+                    "{name} needs the image {}, which isn't here until an admin {fix}.",
+                    manifest.image
+                )
+            }
+        };
+        Err(Refusal::unavailable(problem))
+    }
+
+    fn offer(&self, rules: &Rules, tool: &Tool) -> Result<Option<Offer>, Refusal> {
+        let mut manifests = Vec::new();
+        let mut databases = Vec::new();
+        for manifest in
+            tool.manifests.iter().filter(|manifest| self.runnable(rules, manifest).is_ok())
+        {
+            let readable = self.databases_for(rules, manifest)?;
+            if manifest.reads.is_none() || !readable.is_empty() {
+                manifests.push(manifest);
+                databases.extend(readable);
+            }
+        }
+        databases.sort();
+        databases.dedup();
+        let Some(first) = manifests.first() else {
+            return Ok(None);
+        };
+
+        let mut offer = Offer {
+            name: tool.name.clone(),
+            description: tool.description.clone(),
+            properties: Map::new(),
+            required: first.schema.required.clone(),
+            files: Vec::new(),
+        };
+        for manifest in &manifests {
+            offer.required.retain(|name| manifest.schema.required.contains(name));
+            for name in manifest.schema.properties.keys() {
+                offer.add_property(name, &manifests);
+            }
+        }
+        if !databases.is_empty() {
+            let property = &mut offer.properties[DATABASE];
+            property["enum"] = json!(databases);
+            if databases.len() > 1 && property.get("default").is_none() {
+                offer.required.push(DATABASE.into());
+            }
+        }
+        if let Some(argument) = &tool.choose_by {
+            let lines = manifests
+                .iter()
+                .map(|manifest| format!("\n{}: {}", manifest.name, manifest.description));
+            let names: Vec<&Name> = manifests.iter().map(|manifest| &manifest.name).collect();
+            let description = format!(
+                "Leave it out to get the best one for this input.{}",
+                lines.collect::<String>()
+            );
+            let property = json!({"type": "string", "enum": names, "description": description});
+            offer.properties.insert(argument.clone(), property);
+        }
+        offer.required.sort();
+        offer.required.dedup();
+        Ok(Some(offer))
+    }
+}
+
+impl Offer {
+    /// Some clients strip defaults and bounds from a schema, so the description repeats them.
+    fn add_property(&mut self, name: &str, manifests: &[&Manifest]) {
+        if self.properties.contains_key(name) {
+            return;
+        }
+        let takers =
+            manifests.iter().filter(|manifest| manifest.schema.properties.contains_key(name));
+        let takers: Vec<_> = takers.collect();
+        let mut property =
+            takers[0].schema.properties[name].as_object().cloned().unwrap_or_default();
+        let mut notes: Vec<String> = Vec::from_iter(
+            property.get("description").and_then(Value::as_str).map(|text| text.trim().to_owned()),
+        );
+        if property.shift_remove("file").is_some() {
+            notes.push("Give the text itself, a file's path, or task://TASK_ID/FILE for an earlier task's file.".into());
+            self.files.push(name.to_owned());
+        }
+        if takers.len() < manifests.len() {
+            notes.push(format!(
+                "Only for {}.",
+                text::list(takers.iter().map(|manifest| &manifest.name))
+            ));
+        }
+        let keywords = [
+            ("default", "Default"),
+            ("minimum", "At least"),
+            ("exclusiveMinimum", "Above"),
+            ("maximum", "At most"),
+            ("exclusiveMaximum", "Below"),
+            ("pattern", "Must match"),
+        ];
+        for (keyword, words) in keywords {
+            notes.extend(property.get(keyword).map(|value| format!("{words} {value}.")));
+        }
+        if takers.len() < manifests.len() {
+            // A client that fills in defaults would send it to the others too.
+            property.shift_remove("default");
+        }
+        property.insert("description".into(), notes.join(" ").into());
+        self.properties.insert(name.to_owned(), property.into());
+    }
+}

@@ -1,0 +1,129 @@
+//! The manifests and the policy, read again whenever their files change.
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io::ErrorKind,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::Service;
+use crate::{
+    catalog::{Catalog, Manifest},
+    formats::yaml::{Document, FileError},
+    host::files::read_limited,
+    model::{Home, Name, Resources},
+    policy::{Policy, Settings},
+};
+
+pub struct Rules {
+    pub catalog: Catalog,
+    pub policy: Policy,
+}
+
+pub struct Loaded {
+    rules: Arc<Rules>,
+    stamps: Vec<Stamp>,
+}
+
+type Stamp = (PathBuf, Option<(u64, u64, i64, i64)>);
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub struct Problems(Vec<FileError>);
+
+impl fmt::Display for Problems {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<String> = self.0.iter().map(ToString::to_string).collect();
+        formatter.write_str(&lines.join("\n"))
+    }
+}
+
+/// Reads every file in a home, with no server and no engine. Returns the manifests' names.
+pub fn check(home: &Home) -> Result<Vec<Name>, Problems> {
+    let (_, loaded) = read_all(home)?;
+    Ok(loaded.rules.catalog.manifests().map(|manifest| manifest.name.clone()).collect())
+}
+
+pub fn read_all(home: &Home) -> Result<(Settings, Loaded), Problems> {
+    let stamps = stamps(home);
+    let settings =
+        read_document(&home.settings()).and_then(|document| Settings::read(&document, home));
+    match (settings, read_rules(home)) {
+        (Ok(settings), Ok(rules)) => Ok((settings, Loaded { rules: Arc::new(rules), stamps })),
+        (settings, rules) => {
+            let others = rules.err().into_iter().flat_map(|problems| problems.0);
+            Err(Problems(settings.err().into_iter().chain(others).collect()))
+        }
+    }
+}
+
+fn read_rules(home: &Home) -> Result<Rules, Problems> {
+    let one = |error| Problems(vec![error]);
+    let documents: Result<Vec<_>, _> =
+        manifest_paths(home).iter().map(|path| read_document(path)).collect();
+    let catalog = Catalog::read(&documents.map_err(one)?).map_err(Problems)?;
+    let names: Vec<&Name> = catalog.manifests().map(|manifest| &manifest.name).collect();
+    let policy = read_document(&home.policy()).and_then(|document| Policy::read(&document, &names));
+    Ok(Rules { policy: policy.map_err(one)?, catalog })
+}
+
+/// A file that isn't there is an empty one.
+fn read_document(path: &Path) -> Result<Document, FileError> {
+    let file = path.display().to_string();
+    match File::open(path).and_then(read_limited) {
+        Ok(bytes) => Ok(Document::new(file, &bytes)),
+        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {
+            Ok(Document::new(file, b""))
+        }
+        Err(error) => Err(FileError { file, line: None, message: error.to_string() }),
+    }
+}
+
+fn manifest_paths(home: &Home) -> Vec<PathBuf> {
+    let entries = fs::read_dir(home.tools()).into_iter().flatten().flatten();
+    // Editors and macOS leave hidden files beside the real ones.
+    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let is_yaml =
+        |path: &PathBuf| path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+    let mut paths: Vec<PathBuf> = visible.map(|entry| entry.path()).filter(is_yaml).collect();
+    paths.sort();
+    paths
+}
+
+fn stamps(home: &Home) -> Vec<Stamp> {
+    let stamp = |path: PathBuf| {
+        let stamp = fs::metadata(&path)
+            .map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+        (path, stamp.ok())
+    };
+    manifest_paths(home).into_iter().chain([home.policy()]).map(stamp).collect()
+}
+
+impl Service {
+    /// Blocks. After a bad edit, the last good rules stay.
+    pub(super) fn rules(&self) -> Arc<Rules> {
+        let stamps = stamps(&self.home);
+        let mut loaded = self.rules.lock().unwrap();
+        if loaded.stamps != stamps {
+            loaded.stamps = stamps;
+            match read_rules(&self.home) {
+                Ok(rules) => {
+                    tracing::info!("read the changed manifests and policy");
+                    loaded.rules = Arc::new(rules);
+                    self.offers_changed.send_replace(());
+                }
+                Err(problems) => {
+                    tracing::error!("keeping the earlier manifests and policy:\n{problems}");
+                }
+            };
+        }
+        loaded.rules.clone()
+    }
+
+    pub(super) fn resources(&self, rules: &Rules, manifest: &Manifest) -> Resources {
+        let request = rules.policy.resources(&manifest.name, manifest.resources);
+        request.resolve(self.host_millicpus, !self.gpus.cards.is_empty())
+    }
+}

@@ -1,0 +1,64 @@
+//! PID 1 of every sandbox: waits for one job, runs it, and reports in frames.
+//!
+//! `build.rs` compiles this folder by itself, so it uses the standard library alone.
+//! It has one thread, so a tool that uses up its processes can't stall it.
+
+pub mod frame;
+mod log_cap;
+mod meters;
+pub mod order;
+mod supervise;
+#[allow(unsafe_code)]
+mod sys;
+
+use std::{
+    io::{self, BufWriter},
+    process::ExitCode,
+    time::Duration,
+};
+
+use frame::{Frame, FrameWriter};
+use order::Order;
+
+/// How long the shim stays after its report, so that the engine's teardown doesn't take the
+/// CPU from the server while it delivers the result. The server ends the wait by closing the input.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub fn main() -> ExitCode {
+    // It ends a job with kill(-1), which anywhere else would end the user's other programs.
+    if std::process::id() != 1 {
+        eprintln!("the fumehood shim runs only as PID 1 of a sandbox");
+        return ExitCode::from(2);
+    }
+    match serve_one_job() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("the fumehood shim failed: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn serve_one_job() -> io::Result<()> {
+    sys::set_dumpable(false)?;
+    let mut signals = sys::Signals::open()?;
+    let mut frames = FrameWriter::new(BufWriter::new(io::stdout().lock()));
+    meters::oom_kills()?;
+    let memory = meters::memory_now();
+    frames.send_now(&Frame::Ready { memory })?;
+
+    let stdin = io::stdin();
+    while !sys::wait_readable([&stdin, &signals], Duration::MAX)?[0] {
+        if signals.host_asked_to_stop() {
+            return Ok(());
+        }
+    }
+    let Some(order) = Order::read(&mut stdin.lock()) else {
+        return Ok(());
+    };
+    frames.send_now(&Frame::Started)?;
+    let report = supervise::run(&order, &mut signals, &mut frames)?;
+    frames.send_now(&Frame::Report(report))?;
+    sys::wait_readable([&stdin], LINGER)?;
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! A job's runs. Each is written before the act that it records.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Result, Store,
+    columns::{now, time},
+    execute,
+};
+use crate::model::{GpuId, JobId, JobState, Outcome, SandboxId, StopReason};
+
+pub struct Attempt {
+    pub sandbox: SandboxId,
+    pub gpu: Option<GpuId>,
+    pub boot: String,
+    pub started_at: Timestamp,
+    pub stop_reason: Option<StopReason>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptEnd {
+    Finished,
+    Lost,
+    Unused,
+}
+
+impl Store {
+    pub fn begin_attempt(&self, job: i64, attempt: &Attempt) -> Result<()> {
+        self.write(|transaction| {
+            let started = attempt.started_at.as_millisecond();
+            let sql =
+                "INSERT INTO attempts (sandbox, job, gpu, boot, started_at) VALUES (?, ?, ?, ?, ?)";
+            execute(
+                transaction,
+                sql,
+                params![attempt.sandbox, job, attempt.gpu, attempt.boot, started],
+            )?;
+            let sql =
+                "UPDATE jobs SET state = 'running', sandbox = ?, updated_at = ? WHERE number = ?";
+            execute(transaction, sql, params![attempt.sandbox, started, job]).map(drop)
+        })
+    }
+
+    pub fn record_stop(&self, sandbox: &SandboxId, reason: StopReason) -> Result<()> {
+        let sql = "UPDATE attempts SET stop_reason = ? WHERE sandbox = ?";
+        self.write(|transaction| execute(transaction, sql, params![reason, sandbox]).map(drop))
+    }
+
+    /// How many of the job's attempts ended in this way.
+    pub fn count_attempts(&self, job: i64, ending: AttemptEnd) -> Result<u32> {
+        let sql = "SELECT count(*) FROM attempts WHERE job = ? AND ending = ?";
+        Ok(self.read(sql, params![job, ending], |row| row.get(0))?.pop().unwrap_or(0))
+    }
+
+    pub fn queue_again(&self, job: i64, ending: AttemptEnd) -> Result<()> {
+        self.write(|transaction| {
+            end_attempt(transaction, job, ending)?;
+            let sql =
+                "UPDATE jobs SET state = 'queued', sandbox = NULL, updated_at = ? WHERE number = ?";
+            execute(transaction, sql, [now(), job]).map(drop)
+        })
+    }
+
+    pub fn finish(&self, job: i64, state: JobState, outcome: &Outcome) -> Result<()> {
+        self.write(|transaction| {
+            end_attempt(transaction, job, AttemptEnd::Finished)?;
+            let sql = "UPDATE jobs SET state = ?, outcome = ?, updated_at = ? WHERE number = ?";
+            execute(transaction, sql, params![state, outcome, now(), job]).map(drop)
+        })
+    }
+
+    pub fn open_attempts(&self) -> Result<Vec<(JobId, Attempt)>> {
+        let sql = "SELECT id, attempts.* FROM jobs INDEXED BY unfinished_jobs JOIN attempts USING (sandbox)
+            WHERE state IN ('queued', 'running')";
+        self.read(sql, [], |row| {
+            let attempt = Attempt {
+                sandbox: row.get("sandbox")?,
+                gpu: row.get("gpu")?,
+                boot: row.get("boot")?,
+                started_at: time(row, "started_at")?,
+                stop_reason: row.get("stop_reason")?,
+            };
+            Ok((row.get("id")?, attempt))
+        })
+    }
+
+    /// Whether a job's log and files lie in this sandbox's folder.
+    pub fn holds_results(&self, sandbox: &SandboxId) -> Result<bool> {
+        let sql = "SELECT 1 FROM attempts JOIN jobs ON number = job
+            WHERE attempts.sandbox = ?1 AND jobs.sandbox = ?1";
+        Ok(!self.read(sql, [sandbox], |_| Ok(()))?.is_empty())
+    }
+}
+
+fn end_attempt(transaction: &Connection, job: i64, ending: AttemptEnd) -> rusqlite::Result<usize> {
+    let sql = "UPDATE attempts SET ending = ?, ended_at = ? WHERE job = ? AND ending IS NULL";
+    execute(transaction, sql, params![ending, now(), job])
+}
