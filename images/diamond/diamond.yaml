@@ -17,7 +17,7 @@ database:
   adopt: {markers: [.dmnd], files: '\.dmnd', starts_with: 6d18ee15a4f84a02}
   prepare:
     - from: [fasta, fasta_raw]
-      command: [bash, -c, 'set -o pipefail; tidy-fasta "$1" | diamond makedb --ignore-warnings --threads "$2" --db db',
+      command: [bash, -c, 'set -o pipefail; tidy-fasta "$1" | diamond makedb --threads "$2" --db db',
                 bash, "{{ database }}", "{{ resources.cpus }}"]
       size_ratio: 1.1
     - from: [diamond]

@@ -34,7 +34,7 @@ pub async fn call(
             wait::for_job(service, user, &job()?, &arguments, context).await?;
             return Ok(job_result(&service.view(user, &job()?, Detail::Result).await?));
         }
-        "cancel_task" => json!(service.cancel(user, &job()?).await?),
+        "cancel_task" => return Ok(job_result(&service.cancel(user, &job()?).await?)),
         "list_tasks" => {
             let filter = JobFilter {
                 state: arguments

@@ -24,6 +24,8 @@ use crate::model::{ImageId, SandboxId};
 pub use images::Build;
 
 const HOME_LABEL: &str = "fumehood.home";
+/// For an admin who asks the engine what has a card.
+const GPU_LABEL: &str = "fumehood.gpu";
 const SANDBOX_LABEL: &str = "fumehood.sandbox";
 
 pub struct Docker {
@@ -100,7 +102,8 @@ impl Backend for Docker {
             let volumes = self.declared_volumes(&spec.image).await?;
             let mut body = container::describe(spec, user, mounts, &volumes);
             let labels = [(HOME_LABEL, self.home.as_str()), (SANDBOX_LABEL, id.as_str())];
-            body.labels = Some(container::text_map(labels));
+            let gpu = spec.gpu.as_ref().map(|gpu| (GPU_LABEL, gpu.as_str()));
+            body.labels = Some(container::text_map(labels.into_iter().chain(gpu)));
             let options = CreateContainerOptions { name: Some(name(id)), ..Default::default() };
             let created = self.api.create_container(Some(options), body).await?;
             requirements::check_warnings(&created.warnings).map_err(BackendError::Failed)?;

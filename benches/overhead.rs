@@ -1,0 +1,233 @@
+//! What a sandbox costs, from an MCP client's call to its result, beside `docker run`.
+//!
+//! Each round times every contender once, so all meet the same machine. `docs/performance.md`
+//! has the method and the figures.
+
+#[path = "../tests/it/lab/mod.rs"]
+#[allow(dead_code)]
+mod lab;
+
+use std::{
+    fs,
+    io::Write,
+    process::{Command, Stdio},
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use lab::{Client, Lab, Revision, succeed, supplies};
+use serde_json::{Value, json};
+
+const ROUNDS: usize = 40;
+const BURST: usize = 200;
+const REVISION: Revision = Revision::Stateless { tasks: false };
+/// Long enough for a teardown and a spare's start to end, so that no contender pays for another's.
+const SETTLE: Duration = Duration::from_millis(400);
+
+const DOCKER_RUN: &str = "run --rm --network none --read-only --cap-drop ALL --security-opt no-new-privileges \
+    --user 61000:61000 --memory 1g --memory-swap 1g --cpus 1 --pids-limit 512";
+
+type Contender<'a> = (&'static str, Box<dyn FnMut() + 'a>);
+
+fn main() {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let cases: [(&str, fn()); 5] =
+        [("no-op", no_op), ("burst", burst), ("search", search), ("batch", batch), ("rest", rest)];
+    supplies::images(&["hmmer"]);
+    let engine = succeed(Command::new("docker").args([
+        "info",
+        "--format",
+        "{{.ServerVersion}}, cgroup v{{.CgroupVersion}}, {{.Driver}}, {{.NCPU}} CPUs",
+    ]));
+    println!("Docker {}", engine.trim());
+    for (name, case) in cases {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("\n{name}");
+            case();
+        }
+    }
+}
+
+/// With the host's real capacity, and a tool that does nothing.
+fn open_lab(settings: &str) -> Lab {
+    let lab = Lab::with(&format!("capacity: {{}}\n{settings}"));
+    lab.add_tool("no_op", json!({"command": ["true"]}));
+    lab
+}
+
+fn docker_run(rest: &[&str]) {
+    succeed(Command::new("docker").args(DOCKER_RUN.split_whitespace()).args(rest));
+}
+
+fn call(client: &mut Client, tool: &str, mut arguments: Value) {
+    arguments["rerun"] = json!(true);
+    arguments["wait_seconds"] = json!(600);
+    let result = client.request("tools/call", json!({"name": tool, "arguments": arguments}));
+    assert_eq!(result["structuredContent"]["state"], "succeeded", "{result:#}");
+}
+
+/// Prints each contender's times, and its median over the first's.
+fn race(rounds: usize, mut contenders: Vec<Contender>) {
+    let mut times = vec![Vec::new(); contenders.len()];
+    for round in 0..=rounds {
+        for ((_, contender), times) in contenders.iter_mut().zip(&mut times) {
+            sleep(SETTLE);
+            let start = Instant::now();
+            contender();
+            // The first round warms caches, and leaves the first spare.
+            times.extend((round > 0).then(|| start.elapsed().as_secs_f64() * 1000.0));
+        }
+    }
+    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
+    for ((name, _), own) in contenders.iter().zip(&times) {
+        let (median, ratio) = (own[rounds / 2], own[rounds / 2] / times[0][rounds / 2]);
+        println!(
+            "  {name:<34} median {median:9.2} ms   p90 {:9.2} ms   ratio {ratio:.3}",
+            own[rounds * 9 / 10]
+        );
+    }
+}
+
+/// Every job must have had a sandbox of its own. Each leaves one folder.
+fn count_sandboxes(lab: &mut Lab, jobs: usize) {
+    lab.stop();
+    let folders = fs::read_dir(lab.home.join("sandboxes")).unwrap().flatten();
+    let sandboxes = folders.filter(|folder| folder.path().join("log").exists()).count();
+    assert_eq!(sandboxes, jobs);
+    println!("  {jobs} jobs ran in {sandboxes} sandboxes");
+}
+
+fn no_op() {
+    let (mut warm, mut cold) = (open_lab(""), open_lab("spares: {max: 0}"));
+    let over = |mut client: Client| Box::new(move || call(&mut client, "no_op", json!({})));
+    race(
+        ROUNDS,
+        vec![
+            ("docker run --rm", Box::new(|| docker_run(&["fumehood/hmmer", "true"]))),
+            ("spare waiting, stdio", over(Client::stdio(warm.command(&["stdio"]), REVISION))),
+            ("spare waiting, HTTP", over(warm.http_client("bench", REVISION))),
+            (
+                "spare waiting, command line",
+                Box::new(|| drop(warm.ok(&["run", "no_op", "rerun=true"]))),
+            ),
+            ("cold, stdio", over(Client::stdio(cold.command(&["stdio"]), REVISION))),
+            ("cold, HTTP", over(cold.http_client("bench", REVISION))),
+        ],
+    );
+    count_sandboxes(&mut warm, 3 * (ROUNDS + 1));
+    count_sandboxes(&mut cold, 2 * (ROUNDS + 1));
+}
+
+fn burst() {
+    const BURSTS: usize = 3;
+    let mut lab = open_lab("");
+    let mut client = lab.client();
+    let xargs = || {
+        let mut command = Command::new("xargs");
+        command
+            .args(["-P2", "-n1", "docker"])
+            .args(DOCKER_RUN.split_whitespace())
+            .args(["fumehood/hmmer"]);
+        let mut xargs = command.stdin(Stdio::piped()).spawn().unwrap();
+        xargs.stdin.take().unwrap().write_all("true\n".repeat(BURST).as_bytes()).unwrap();
+        assert!(xargs.wait().unwrap().success());
+    };
+    let all_at_once = || {
+        for _ in 0..BURST {
+            client.begin(
+                "tools/call",
+                json!({"name": "no_op", "arguments": {"rerun": true, "wait_seconds": 600}}),
+            );
+        }
+        for _ in 0..BURST {
+            assert_eq!(client.answer()["result"]["structuredContent"]["state"], "succeeded");
+        }
+    };
+    race(
+        BURSTS,
+        vec![
+            ("200 by xargs -P2 docker run", Box::new(xargs)),
+            ("200 at once, stdio", Box::new(all_at_once)),
+        ],
+    );
+    count_sandboxes(&mut lab, BURST * (BURSTS + 1));
+}
+
+fn search() {
+    phmmer(ROUNDS, supplies::haemoglobin());
+}
+
+fn batch() {
+    let queries = fs::read_to_string(supplies::five_hundred_queries()).unwrap();
+    phmmer(3, &queries.lines().take(2 * 50).collect::<Vec<_>>().join("\n"));
+}
+
+fn phmmer(rounds: usize, query: &str) {
+    let mut lab = open_lab("");
+    let database = supplies::proteins();
+    lab.add_database("demo", &database);
+    fs::write(lab.work.join("query.fa"), query).unwrap();
+    let cpus = std::thread::available_parallelism().unwrap().get().min(4);
+    let flags =
+        format!("--cpu {cpus} -E 0.001 --notextw -o alignments.txt --domtblout hits.domtbl");
+    let bare = || {
+        let mut phmmer = Command::new("phmmer");
+        succeed(
+            phmmer.args(flags.split(' ')).arg("query.fa").arg(&database).current_dir(&lab.work),
+        );
+    };
+    let in_docker = || {
+        let (work, database) = (lab.work.display(), database.display());
+        let rest = format!(
+            "--cpus {cpus} --tmpfs /out:mode=777 -w /out -v {work}:/in:ro -v {database}:/db:ro fumehood/hmmer phmmer {flags} /in/query.fa /db"
+        );
+        docker_run(&rest.split(' ').collect::<Vec<_>>());
+    };
+    let arguments = json!({"query": query, "database": "demo", "tool": "hmmer"});
+    let over = |mut client: Client| {
+        let arguments = arguments.clone();
+        Box::new(move || call(&mut client, "run_homology_search", arguments.clone()))
+    };
+    race(
+        rounds,
+        vec![
+            ("bare phmmer", Box::new(bare)),
+            ("spare waiting, stdio", over(lab.client())),
+            ("spare waiting, HTTP", over(lab.http_client("bench", REVISION))),
+            ("docker run --rm", Box::new(in_docker)),
+        ],
+    );
+    count_sandboxes(&mut lab, 2 * (rounds + 1));
+}
+
+fn rest() {
+    let lab = open_lab("");
+    lab.add_database("demo", &supplies::proteins());
+    let resident = |when: &str| {
+        sleep(SETTLE);
+        let status = fs::read_to_string(format!("/proc/{}/status", lab.server_pid())).unwrap();
+        let kibibytes: f64 = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok())
+            .unwrap();
+        println!("  resident {when:<25} {:.1} MB", kibibytes * 1024.0 / 1e6);
+    };
+    resident("after its start");
+    let mut client = lab.client();
+    for _ in 0..20 {
+        call(&mut client, "run_homology_search", json!({"query": supplies::haemoglobin()}));
+    }
+    resident("after 20 searches");
+    let first = || {
+        drop(Client::stdio(lab.command(&["stdio"]), REVISION).request("server/discover", json!({})))
+    };
+    let listed = || drop(Client::stdio(lab.command(&["stdio"]), REVISION).tools());
+    race(
+        ROUNDS,
+        vec![
+            ("start stdio, first answer", Box::new(first)),
+            ("start stdio, list tools", Box::new(listed)),
+        ],
+    );
+}

@@ -1,0 +1,244 @@
+//! Tests that need a dockerd of their own: GPU requests, an engine's restart, and userns-remap.
+//!
+//! There is no GPU. NVML and NVIDIA's hook are stand-ins, and the engine between them is real.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::PermissionsExt,
+    process::{Child, Command},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::{
+    lab::{Lab, WAIT, assert_failure, assert_has, column, succeed, supplies, until},
+    root::require_root,
+};
+
+/// dockerd turns its nvidia driver on when it finds this program, and runs it before each
+/// container that asks for a GPU. The stand-in leaves the card's name where the job can read it.
+const HOOK: &str = r#"#!/bin/sh
+bundle=$(sed 's/.*"bundle":"\([^"]*\)".*/\1/')
+inputs=$(grep -o '/[^"]*/sandboxes/[0-9a-f]*/in' "$bundle/config.json")
+grep -o 'NVIDIA_VISIBLE_DEVICES=[^"]*' "$bundle/config.json" | sort -u > "$inputs/hook"
+"#;
+
+struct Engine {
+    daemon: Option<Child>,
+    options: &'static [&'static str],
+    folder: tempfile::TempDir,
+}
+
+impl Engine {
+    fn start(options: &'static [&'static str]) -> Self {
+        require_root();
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o755)).unwrap();
+        let hook = folder.path().join("nvidia-container-runtime-hook");
+        fs::write(&hook, HOOK).unwrap();
+        fs::set_permissions(hook, PermissionsExt::from_mode(0o755)).unwrap();
+        fs::write(folder.path().join("daemon.json"), "{}").unwrap();
+        let mut engine = Self { daemon: None, options, folder };
+        engine.resume();
+        engine
+    }
+
+    fn host(&self) -> String {
+        format!("unix://{}/docker.sock", self.folder.path().display())
+    }
+
+    fn resume(&mut self) {
+        let folder = self.folder.path().display();
+        let driver = succeed(Command::new("docker").args(["info", "--format", "{{.Driver}}"]));
+        let name = self.folder.path().file_name().unwrap().to_str().unwrap().replace('.', "");
+        let flags = format!(
+            "--data-root {folder}/data --exec-root {folder}/run --pidfile {folder}/pid --config-file {folder}/daemon.json \
+             --containerd-namespace {name} --bridge none --iptables=false --ip-forward=false --ip-masq=false -H {} --storage-driver {driver}",
+            self.host()
+        );
+        let log = self.folder.path().join("log");
+        // With subordinate ids of its own, in a mount namespace that ends with it.
+        let start = format!(
+            "printf '%s:200000:65536\\n' nobody nogroup > {folder}/ids; for f in subuid subgid; do mount --bind {folder}/ids /etc/$f; done; exec dockerd \"$@\""
+        );
+        let mut command = Command::new("unshare");
+        command.args(["--mount", "--propagation", "slave", "sh", "-ec", &start, "sh"]);
+        command
+            .args(flags.split_whitespace())
+            .args(self.options)
+            .stderr(File::create(&log).unwrap());
+        let mut daemon = command
+            .env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()))
+            .spawn()
+            .expect("this test needs dockerd");
+        until("the engine answers", || {
+            assert!(daemon.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
+            Command::new("docker")
+                .args(["-H", &self.host(), "info"])
+                .output()
+                .unwrap()
+                .status
+                .success()
+        });
+        self.daemon = Some(daemon);
+    }
+
+    fn stop(&mut self) {
+        if let Some(mut daemon) = self.daemon.take() {
+            let _ = kill_process(Pid::from_child(&daemon), Signal::TERM);
+            let _ = daemon.wait();
+        }
+    }
+
+    fn lab(&self, settings: &str) -> Lab {
+        let copy = format!("docker save fumehood/hmmer | docker -H {} load", self.host());
+        succeed(Command::new("sh").args(["-c", &copy]));
+        let mut lab = Lab::bare(settings);
+        lab.env.push(("DOCKER_HOST", self.host()));
+        lab
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn start_with_stand_in_gpus(lab: &mut Lab) {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/nvml.c");
+    succeed(
+        Command::new("cc")
+            .args(["-shared", "-fPIC", source, "-o"])
+            .arg(lab.work.join("libnvidia-ml.so.1")),
+    );
+    lab.env.push(("LD_LIBRARY_PATH", lab.work.display().to_string()));
+    lab.start();
+}
+
+#[test]
+#[ignore = "needs root and dockerd"]
+fn a_real_engine_is_handed_one_gpus_uuid_and_no_two_containers_share_it() {
+    let engine = Engine::start(&[]);
+    let mut lab = engine.lab("");
+    start_with_stand_in_gpus(&mut lab);
+    let script = format!("echo $NVIDIA_VISIBLE_DEVICES $(cat /in/hook 2>/dev/null); {WAIT}");
+    let tool = |gpu: &str, memory: &str| {
+        lab.script_tool(&script, json!({"resources": {"gpu": gpu, "memory": memory}}))
+    };
+    let tools = [
+        tool("required", "64MiB"),
+        tool("optional", "65MiB"),
+        tool("required", "66MiB"),
+        tool("none", "64MiB"),
+    ];
+    let mut client = lab.client();
+    let jobs = tools.each_ref().map(|tool| client.submit(tool, json!({})));
+    for (job, seen) in [
+        (0, "GPU-standin-1 NVIDIA_VISIBLE_DEVICES=GPU-standin-1"),
+        (1, "GPU-standin-0 NVIDIA_VISIBLE_DEVICES=GPU-standin-0"),
+        (3, "void"),
+    ] {
+        client.until_logged(&jobs[job], "");
+        assert_eq!(client.status(&jobs[job])["log_tail"], seen);
+    }
+
+    // The cards stay taken across a crash.
+    lab.kill_server();
+    lab.start();
+    let mut client = lab.client();
+    assert_eq!(client.status(&jobs[2])["waiting_for"], "a free GPU");
+    let gpus = client.call("check_gpu_status", json!({}))["gpus"].take();
+    assert_eq!(
+        [column(&gpus, "taken"), column(&gpus, "memory_mib"), column(&gpus, "load_percent")],
+        [["true", "true"], ["81920", "24576"], ["7", "8"]]
+    );
+
+    // Then each of these must first be rid of the spare that the one before left on its card.
+    let since = jiff::Timestamp::now().as_second().to_string();
+    for job in jobs.into_iter().map(Ok).chain(tools[..3].iter().map(Err)) {
+        let job = job.unwrap_or_else(|tool| client.submit(tool, json!({})));
+        until("the job succeeds", || {
+            lab.release();
+            client.status(&job)["state"] == "succeeded"
+        });
+    }
+    until("one spare is left on each card at most", || lab.busy_sandboxes().is_empty());
+    lab.stop();
+    let until = (jiff::Timestamp::now().as_second() + 1).to_string();
+    let format = "{{.Action}} {{.ID}} {{index .Actor.Attributes \"fumehood.gpu\"}}";
+    let events = lab.docker(&[
+        "events",
+        "--since",
+        &since,
+        "--until",
+        &until,
+        "--filter",
+        "type=container",
+        "--format",
+        format,
+    ]);
+    let mut holders = std::collections::HashMap::new();
+    let mut starts = 0;
+    for event in events.lines().map(|line| line.split(' ').collect::<Vec<_>>()) {
+        match event[..] {
+            ["start", container, gpu] if gpu.starts_with("GPU") => {
+                starts += 1;
+                assert_eq!(holders.insert(gpu, container), None, "{events}");
+            }
+            ["die", container, _] => holders.retain(|_, holder| *holder != container),
+            _ => {}
+        }
+    }
+    assert!(starts >= 5, "{events}");
+}
+
+#[test]
+#[ignore = "needs a C compiler, and an engine without NVIDIA's toolkit"]
+fn an_engine_without_the_toolkit_is_named_in_the_failure() {
+    supplies::images(&["hmmer"]);
+    let mut lab = Lab::bare("gpus: [0]");
+    start_with_stand_in_gpus(&mut lab);
+    assert_eq!(
+        column(&lab.client().call("check_gpu_status", json!({}))["gpus"], "uuid"),
+        ["GPU-standin-0"]
+    );
+    assert_failure(
+        &lab.run_script("true", json!({"resources": {"gpu": "required"}})),
+        "infrastructure",
+        "NVIDIA Container Toolkit",
+    );
+    until("its container is gone", || lab.containers().is_empty());
+}
+
+#[test]
+#[ignore = "needs root and dockerd"]
+fn jobs_wait_out_an_engines_restart() {
+    let mut engine = Engine::start(&[]);
+    let mut lab = engine.lab("");
+    lab.start();
+    let mut client = lab.client();
+    let tool = lab.script_tool(&format!("echo up; {WAIT}"), json!({}));
+    let running = client.submit(&tool, json!({}));
+    client.until_logged(&running, "up");
+    engine.stop();
+    let later = client.submit(&tool, json!({"rerun": true}));
+    until("it says why it waits", || {
+        client.status(&later)["waiting_for"] == "the Docker engine to answer"
+    });
+    engine.resume();
+    until("both succeed", || {
+        lab.release();
+        [&running, &later].iter().all(|job| client.status(job)["state"] == "succeeded")
+    });
+}
+
+#[test]
+#[ignore = "needs root and dockerd"]
+fn a_userns_remap_engine_is_refused_by_name() {
+    let engine = Engine::start(&["--userns-remap", "nobody:nogroup"]);
+    let mut lab = Lab::bare("");
+    lab.env.push(("DOCKER_HOST", engine.host()));
+    assert_has(&lab.fails(&["serve"]), "it is a userns-remap engine");
+}

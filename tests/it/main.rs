@@ -1,0 +1,17 @@
+//! Tests of the real binary on the real engine. Those marked `ignore` need more than Rust and
+//! Docker, or take minutes, and `.ci/run` runs each such module by itself.
+
+mod commands;
+mod corpus;
+mod databases;
+mod engine;
+mod failures;
+mod files;
+mod isolation;
+mod lab;
+mod layers;
+mod mcp;
+mod queue;
+mod recovery;
+mod root;
+mod search;
