@@ -180,7 +180,7 @@ fn phmmer(rounds: usize, query: &str) {
     let in_docker = || {
         let (work, database) = (lab.work.display(), database.display());
         let rest = format!(
-            "--cpus {cpus} --tmpfs /out:mode=777 -w /out -v {work}:/in:ro -v {database}:/db:ro fumehood/hmmer phmmer {flags} /in/query.fa /db"
+            "--cpus {cpus} --tmpfs /tmp -w /tmp -v {work}:/in:ro -v {database}:/db:ro fumehood/hmmer phmmer {flags} /in/query.fa /db"
         );
         docker_run(&rest.split(' ').collect::<Vec<_>>());
     };

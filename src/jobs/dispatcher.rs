@@ -188,7 +188,8 @@ impl Dispatcher {
         while !self.disk_is_low
             && let Some((ticket, share)) = self.queues.next(&self.free())
         {
-            tokio::spawn(self.begin(ticket, share, false).start());
+            let more_to_come = self.queues.has_like(&ticket);
+            tokio::spawn(self.begin(ticket, share, false).start(more_to_come));
         }
         self.jobs.sandboxes.trim_spares(self.free().memory);
     }

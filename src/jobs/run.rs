@@ -62,8 +62,9 @@ impl Run {
         Self { jobs, ticket, share, cancelled, feed }
     }
 
-    pub async fn start(self) {
-        match self.hand_over().await {
+    /// `more_to_come` says that a job like it is next in its queue.
+    pub async fn start(self, more_to_come: bool) {
+        match self.hand_over(more_to_come).await {
             Ok((plan, spec, sandbox, attempt)) => {
                 self.follow(plan, Some(spec), sandbox, attempt).await
             }
@@ -84,12 +85,15 @@ impl Run {
     }
 
     /// The error is `None` for a job that was cancelled first.
-    async fn hand_over(&self) -> Result<(Plan, Spec, Sandbox, Attempt), Option<Failure>> {
+    async fn hand_over(
+        &self,
+        more_to_come: bool,
+    ) -> Result<(Plan, Spec, Sandbox, Attempt), Option<Failure>> {
         let job = self.jobs.load(&self.ticket).await;
         let plan = job.plan;
         let gpu = self.share.gpus.first().cloned();
         let spec = Spec::new(&plan, gpu.clone(), self.database_binds(&plan).await?);
-        let mut sandbox = self.acquire(&spec).await?;
+        let mut sandbox = self.acquire(&spec, more_to_come).await?;
 
         let attempt = Attempt {
             sandbox: sandbox.id.clone(),
@@ -155,9 +159,9 @@ impl Run {
         }
     }
 
-    async fn acquire(&self, spec: &Spec) -> Result<Sandbox, Option<Failure>> {
+    async fn acquire(&self, spec: &Spec, more_to_come: bool) -> Result<Sandbox, Option<Failure>> {
         loop {
-            match self.jobs.sandboxes.acquire(spec).await {
+            match self.jobs.sandboxes.acquire(spec, more_to_come).await {
                 Ok(sandbox) => return Ok(sandbox),
                 Err(BackendError::Unreachable(_)) => self.stage(Live::NO_ENGINE),
                 Err(error) => {

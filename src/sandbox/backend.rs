@@ -12,6 +12,8 @@ use crate::model::{Bind, GpuId, ImageId, Plan, Resources, SandboxId};
 #[derive(Debug, Clone, PartialEq)]
 pub struct Spec {
     pub image: ImageId,
+    /// What the job will run, for the shim to read ahead.
+    pub program: String,
     pub resources: Resources,
     pub gpu: Option<GpuId>,
     pub databases: Vec<Bind>,
@@ -23,6 +25,7 @@ impl Spec {
     pub fn new(plan: &Plan, gpu: Option<GpuId>, databases: Vec<Bind>) -> Self {
         Self {
             image: plan.image.clone(),
+            program: plan.command.first().cloned().unwrap_or_default(),
             // The time limit comes with the job.
             resources: Resources { timeout: Duration::ZERO, ..plan.resources },
             gpu,

@@ -29,6 +29,9 @@ pub use follow::{Event, Events};
 pub use spares::SpareLimits;
 
 const START_LIMIT: Duration = Duration::from_secs(120);
+/// The engine's work on a teardown or a spare takes every CPU of a small host, so it waits this
+/// long for a result to reach its caller.
+const HEAD_START: Duration = Duration::from_millis(2);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Sandboxes {
@@ -63,12 +66,24 @@ impl Sandboxes {
         })
     }
 
-    /// A spare if there is one, or else a new sandbox.
-    pub async fn acquire(self: &Arc<Self>, spec: &Spec) -> Result<Sandbox, BackendError> {
-        match self.spares.take(spec).await {
-            Some(spare) => Ok(spare),
-            None => self.start(spec).await,
+    /// A spare if there is one, or else a new sandbox. With `more_to_come`, the next job's
+    /// sandbox starts meanwhile.
+    pub async fn acquire(
+        self: &Arc<Self>,
+        spec: &Spec,
+        more_to_come: bool,
+    ) -> Result<Sandbox, BackendError> {
+        let spare = self.spares.take(spec);
+        // A card has room for one sandbox.
+        if more_to_come && spec.gpu.is_none() {
+            self.start_spare(spec.clone());
         }
+        if let Some(spare) = spare
+            && let Some(sandbox) = spare.ready().await
+        {
+            return Ok(sandbox);
+        }
+        self.start(spec).await
     }
 
     /// Takes charge of a sandbox that an earlier server may have started.
@@ -175,6 +190,7 @@ impl Sandbox {
 
     /// As `kill`, for a shim that is idle or has reported, and so exits by itself.
     pub async fn end(&mut self) {
+        tokio::time::sleep(HEAD_START).await;
         self.stop(Duration::from_secs(3)).await;
     }
 

@@ -11,7 +11,7 @@ use std::{
 use futures_util::{FutureExt, StreamExt};
 use tokio::task::JoinHandle;
 
-use super::{BackendError, Sandbox, Sandboxes, Spec};
+use super::{BackendError, HEAD_START, Sandbox, Sandboxes, Spec};
 
 #[derive(Debug, Clone, Copy)]
 pub struct SpareLimits {
@@ -19,7 +19,7 @@ pub struct SpareLimits {
     pub idle: Duration,
 }
 
-struct Spare {
+pub struct Spare {
     spec: Spec,
     since: Instant,
     /// What its shim reported. Zero while it starts.
@@ -28,6 +28,16 @@ struct Spare {
 }
 
 impl Spare {
+    pub async fn ready(self) -> Option<Sandbox> {
+        let mut sandbox = self.sandbox.await.ok()?.ok()?;
+        // An idle shim says nothing, so any event means that it has ended.
+        if sandbox.events.next().now_or_never().is_some() {
+            tokio::spawn(sandbox.discard());
+            return None;
+        }
+        Some(sandbox)
+    }
+
     fn discard(self) {
         tokio::spawn(async {
             if let Ok(Ok(sandbox)) = self.sandbox.await {
@@ -49,23 +59,14 @@ impl Spares {
     }
 
     /// A spare that is still starting is nearer ready than a new sandbox would be.
-    pub async fn take(&self, spec: &Spec) -> Option<Sandbox> {
-        let spare = {
-            let mut waiting = self.waiting.lock().unwrap();
-            let in_the_way = |spare: &mut Spare| {
-                spec.gpu.is_some() && spare.spec.gpu == spec.gpu && spare.spec != *spec
-            };
-            waiting.extract_if(.., in_the_way).for_each(Spare::discard);
-            let index = waiting.iter().position(|spare| spare.spec == *spec)?;
-            waiting.remove(index)
+    pub fn take(&self, spec: &Spec) -> Option<Spare> {
+        let mut waiting = self.waiting.lock().unwrap();
+        let in_the_way = |spare: &mut Spare| {
+            spec.gpu.is_some() && spare.spec.gpu == spec.gpu && spare.spec != *spec
         };
-        let mut sandbox = spare.sandbox.await.ok()?.ok()?;
-        // An idle shim says nothing, so any event means that it has ended.
-        if sandbox.events.next().now_or_never().is_some() {
-            tokio::spawn(sandbox.discard());
-            return None;
-        }
-        Some(sandbox)
+        waiting.extract_if(.., in_the_way).for_each(Spare::discard);
+        let index = waiting.iter().position(|spare| spare.spec == *spec)?;
+        Some(waiting.remove(index))
     }
 }
 
@@ -81,6 +82,7 @@ impl Sandboxes {
         let memory = Arc::new(AtomicU64::new(0));
         let (sandboxes, wanted, reported) = (self.clone(), spec.clone(), memory.clone());
         let sandbox = tokio::spawn(async move {
+            tokio::time::sleep(HEAD_START).await;
             let sandbox = sandboxes.start(&wanted).await?;
             reported.store(sandbox.idle_memory, Ordering::Relaxed);
             Ok(sandbox)

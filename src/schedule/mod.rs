@@ -95,6 +95,10 @@ impl Queues {
         self.tickets.get(job)
     }
 
+    pub fn has_like(&self, ticket: &Ticket) -> bool {
+        self.queues.contains_key(&key(ticket))
+    }
+
     pub fn waiting(&self) -> usize {
         self.tickets.len()
     }

@@ -7,6 +7,7 @@ pub mod frame;
 mod log_cap;
 mod meters;
 pub mod order;
+mod rehearse;
 mod supervise;
 #[allow(unsafe_code)]
 mod sys;
@@ -23,6 +24,9 @@ use order::Order;
 /// How long the shim stays after its report, so that the engine's teardown doesn't take the
 /// CPU from the server while it delivers the result. The server ends the wait by closing the input.
 const LINGER: Duration = Duration::from_secs(2);
+
+/// A sandbox that was started for a job has its order by now.
+const SURELY_A_SPARE: Duration = Duration::from_millis(25);
 
 pub fn main() -> ExitCode {
     // It ends a job with kill(-1), which anywhere else would end the user's other programs.
@@ -48,6 +52,11 @@ fn serve_one_job() -> io::Result<()> {
     frames.send_now(&Frame::Ready { memory })?;
 
     let stdin = io::stdin();
+    if let Some(program) = std::env::args().nth(1)
+        && sys::wait_readable([&stdin], SURELY_A_SPARE)? == [false]
+    {
+        rehearse::rehearse(&program);
+    }
     while !sys::wait_readable([&stdin, &signals], Duration::MAX)?[0] {
         if signals.host_asked_to_stop() {
             return Ok(());

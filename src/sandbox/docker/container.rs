@@ -21,7 +21,7 @@ pub fn describe(
     ContainerCreateBody {
         image: Some(spec.image.to_string()),
         entrypoint: Some(vec![SHIM_PATH.into()]),
-        cmd: Some(Vec::new()),
+        cmd: Some(vec![spec.program.clone()]),
         healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
         stop_signal: Some("SIGTERM".into()),
         user: Some(format!("{}:{}", user.uid, user.gid)),
