@@ -1,4 +1,4 @@
-//! The shape of the source, as `docs/architecture.md` gives it.
+//! The source against what the docs say of it.
 
 use std::{
     fs,
@@ -54,4 +54,16 @@ fn imports_point_down_the_layers() {
         }
     }
     assert!(imports > 100, "only {imports} imports were recognised");
+}
+
+#[test]
+fn every_security_promise_names_a_test_that_exists() {
+    let tests = sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it"));
+    let tests: String = tests.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    let named = Regex::new(r"(?m)\| `(\w+)` \|$").unwrap();
+    let names: Vec<_> = named.captures_iter(include_str!("../../docs/security.md")).collect();
+    assert!(names.len() > 30);
+    for name in names {
+        assert!(tests.contains(&format!("fn {}()", &name[1])), "no test is called {}", &name[1]);
+    }
 }
