@@ -1,6 +1,6 @@
 name: blast
 behind: run_homology_search
-description: blastp, for scores that compare with NCBI's.
+description: blastp, for scores that compare with NCBI's. The only one sure to match every copy of a domain that the query repeats.
 preference: "30"
 image: fumehood/blast
 command: [blastp, -num_threads, "{{ resources.cpus }}", -evalue, "{{ evalue }}",
@@ -14,7 +14,7 @@ database:
   reads: blast
   adopt:
     markers: [.pal, .pin]
-    files: '(\.\d+)?\.p[a-z]{2}'
+    files: '(\.\d+)?\.(p[a-z]{2}|msk)'
     includes: '(?m)^DBLIST (.*)$'
   prepare:
     - from: [fasta, fasta_raw]

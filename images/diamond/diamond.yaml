@@ -4,9 +4,9 @@ description: The fastest for many queries or a large database.
 preference: "50"
 image: fumehood/diamond
 # Its default mode misses homologues near 30% identity, and without --ignore-warnings it takes
-# a peptide such as GTGGAG for DNA.
+# a peptide such as GTGGAG for DNA. --max-hsps 0 keeps a target's second alignment.
 command: [diamond, blastp, --threads, "{{ resources.cpus }}", --very-sensitive, --ignore-warnings,
-          --evalue, "{{ evalue }}", --max-target-seqs, "{{ max_hits + 1 }}", --tmpdir, /tmp,
+          --evalue, "{{ evalue }}", --max-target-seqs, "{{ max_hits + 1 }}", --max-hsps, "0", --tmpdir, /tmp,
           --query, "{{ query }}", --db, "{{ database }}.dmnd", --out, hits.m8,
           --outfmt, "6", qseqid, sseqid, pident, length, qstart, qend, sstart, send, evalue, bitscore,
           qlen, slen, stitle]

@@ -4,10 +4,10 @@ description: Fast and sensitive for many queries, once its index is built.
 preference: "40"
 image: fumehood/mmseqs2
 # --max-seqs caps the prefilter, which ranks roughly, so it is set well above max_hits.
-# Without --dbtype it takes a peptide such as GTGGAG for DNA.
+# Without --dbtype it takes a peptide such as GTGGAG for DNA. --alt-ali keeps a target's second alignment.
 command: [mmseqs, easy-search, "{{ query }}", "{{ database }}", hits.m8, /tmp/mmseqs,
           --threads, "{{ resources.cpus }}", -s, "7.5", --dbtype, "1", --db-load-mode, "2",
-          -e, "{{ evalue }}", --max-seqs, "{{ [max_hits * 5, 5000] | max }}",
+          --alt-ali, "10", -e, "{{ evalue }}", --max-seqs, "{{ [max_hits * 5, 5000] | max }}",
           --split-memory-limit, "{{ resources.memory_mib * 3 // 4 }}M",
           --format-output, "query,target,pident,alnlen,qstart,qend,tstart,tend,evalue,bits,qlen,tlen,theader"]
 outputs:

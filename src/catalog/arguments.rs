@@ -12,6 +12,30 @@ use crate::{
 
 pub type Arguments = Map<String, Value>;
 
+/// JSON Schema ignores a keyword that it doesn't know, and with it a misspelt limit.
+const KEYWORDS: [&str; 21] = [
+    "type",
+    "description",
+    "title",
+    "examples",
+    "default",
+    "file",
+    "enum",
+    "const",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minLength",
+    "maxLength",
+    "pattern",
+    "format",
+    "items",
+    "minItems",
+    "maxItems",
+    "uniqueItems",
+];
 /// The kernel takes 128 KiB in one argument. Longer text belongs in a file.
 const MAX_VALUE_BYTES: usize = 100_000;
 
@@ -162,6 +186,12 @@ fn compile_property(name: &str, property: &Value) -> Result<Validator, String> {
     let item = if property["type"] == "array" { &property["items"] } else { property };
     if !matches!(item["type"].as_str(), Some("string" | "integer" | "number" | "boolean")) {
         return Err("expected type string, integer, number or boolean, or array with `items` of one of them".into());
+    }
+    let keywords = [property, item].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+    if let Some(unknown) =
+        keywords.into_iter().find(|keyword| !KEYWORDS.contains(&keyword.as_str()))
+    {
+        return Err(format!("unknown keyword {unknown}, expected one of {}", text::list(KEYWORDS)));
     }
     if let Some(kind) = item.get("file") {
         FileKind::deserialize(kind).map_err(|error| format!("file: {error}"))?;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::CommandTemplate;
 use crate::{
     formats::yaml::Fault,
-    model::{Name, Resources},
+    model::{Name, Output, Resources},
 };
 
 /// The argument that names a database. In a command it is the database's path.
@@ -69,6 +69,17 @@ pub struct Recipe {
 
 impl Recipe {
     pub const PREFIX: &str = "db";
+
+    /// Status 0 alone would leave an empty index in use for good.
+    pub fn output() -> Output {
+        Output {
+            path: format!("{}*", Self::PREFIX),
+            optional: false,
+            parse: None,
+            queries: None,
+            alignments: None,
+        }
+    }
 
     /// The size of what it makes, for a source of this size.
     pub fn estimate(&self, source_bytes: u64) -> u64 {

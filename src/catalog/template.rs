@@ -62,8 +62,13 @@ impl CommandTemplate {
         arguments: &[&str],
         free_text: &[String],
     ) -> Result<Self, String> {
-        if command.first().is_none_or(|program| program.is_empty()) {
-            return Err("expected a list: the program, then its arguments".into());
+        if command.first().is_none_or(|program| {
+            program.is_empty()
+                || !is_template(program) && !program.contains('/') && program.contains(' ')
+        }) {
+            return Err(
+                "expected a list: the program, then each argument apart, as in [echo, hi]".into()
+            );
         }
         let script = script_position(&command);
         let options_end = script.or_else(|| command.iter().position(|word| word == "--"));
@@ -74,6 +79,13 @@ impl CommandTemplate {
                 let template = ENGINE.template_from_str(&source);
                 let template = template.map_err(|error| format!("{source:?}: {error}"))?;
                 uses.extend(template.undeclared_variables(false));
+                let known = ["resources.cpus", "resources.memory_mib"];
+                let mut fields = template.undeclared_variables(true).into_iter();
+                if let Some(field) = fields
+                    .find(|name| name.starts_with("resources.") && !known.contains(&name.as_str()))
+                {
+                    return Err(format!("{field} is not one of {}", text::list(known)));
+                }
             }
             uses.retain(|name| {
                 name != "resources" && ENGINE.globals().all(|(global, _)| global != name)
@@ -93,7 +105,7 @@ impl CommandTemplate {
             if source.contains('\0') {
                 return Err("an argument can't hold NUL".into());
             }
-            if source.starts_with('-') || options_end.is_some_and(|end| index > end) {
+            if options_end.is_some_and(|end| index > end) {
                 guarded.clear();
             }
             elements.push(Element { source, uses, guarded });
@@ -109,19 +121,11 @@ impl CommandTemplate {
         let mut context = arguments.clone();
         let limits = json!({"cpus": resources.threads(), "memory_mib": resources.memory >> 20});
         context.insert("resources".into(), limits);
-        let context = minijinja::Value::from(Serde(&context));
         let mut command = Vec::new();
         for element in &self.0 {
-            for word in element.render(arguments, &context)? {
-                if let Some(name) = element.guarded.first().filter(|_| word.starts_with('-'))
-                    && element.guarded.iter().any(|name| arguments.get(name).is_some_and(has_dash))
-                {
-                    return Err(Refusal::invalid(format!(
-                        "`{name}` can't start with '-': the program would take it for an option."
-                    )));
-                }
-                command.push(word);
-            }
+            let words = element.render(&context)?;
+            element.check_dashes(&words, &context)?;
+            command.extend(words);
         }
         Ok(command)
     }
@@ -131,21 +135,38 @@ fn is_template(source: &str) -> bool {
     source.contains("{{") || source.contains("{%")
 }
 
-fn has_dash(value: &Value) -> bool {
+fn without_dashes(value: &Value) -> Value {
     match value {
-        Value::Array(items) => items.iter().any(has_dash),
-        other => other.as_str().is_some_and(|text| text.contains('-')),
+        Value::Array(items) => items.iter().map(without_dashes).collect(),
+        Value::String(text) => text.replace('-', "_").into(),
+        other => other.clone(),
     }
 }
 
 impl Element {
+    /// A leading dash is the caller's if it goes when the caller's dashes do.
+    fn check_dashes(&self, words: &[String], context: &Arguments) -> Result<(), Refusal> {
+        let options = |words: &[String]| words.iter().filter(|word| word.starts_with('-')).count();
+        if self.guarded.is_empty() || options(words) == 0 {
+            return Ok(());
+        }
+        let mut defused = context.clone();
+        for name in &self.guarded {
+            defused.entry(name).and_modify(|value| *value = without_dashes(value));
+        }
+        if options(&self.render(&defused)?) == options(words) {
+            return Ok(());
+        }
+        let name = self.guarded.iter().find(|name| defused.get(*name) != context.get(*name));
+        let name = name.unwrap_or(&self.guarded[0]);
+        Err(Refusal::invalid(format!(
+            "`{name}` can't start with '-': the program would take it for an option."
+        )))
+    }
+
     /// A list that stands alone gives an argument for each item. A condition that gives nothing
     /// gives no argument.
-    fn render(
-        &self,
-        arguments: &Arguments,
-        context: &minijinja::Value,
-    ) -> Result<Vec<String>, Refusal> {
+    fn render(&self, arguments: &Arguments) -> Result<Vec<String>, Refusal> {
         if !is_template(&self.source) {
             return Ok(vec![self.source.clone()]);
         }
@@ -154,7 +175,7 @@ impl Element {
             let word = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
             return Ok(items.iter().map(word).collect());
         }
-        match ENGINE.render_str(&self.source, context.clone()) {
+        match ENGINE.render_str(&self.source, Serde(arguments)) {
             Ok(word) if word.is_empty() && self.source.contains("{%") => Ok(Vec::new()),
             Ok(word) => Ok(vec![word]),
             Err(error) => Err(match self.uses.iter().find(|name| !arguments.contains_key(*name)) {

@@ -50,6 +50,8 @@ fn text_never_becomes_an_option() {
     for command in ["[p, '{{ text }}']", "[p, -v, '{{ text }}.txt']", "[p, '{{ tags }}']"] {
         assert!(argv(command, help()).unwrap_err().contains("can't start with '-'"), "{command}");
     }
+    let conditional = "[p, '{% if text %}--name={{ text }}{% endif %}']";
+    assert_eq!(argv(conditional, json!({"text": "my-gene"})).unwrap(), ["p", "--name=my-gene"]);
     assert_eq!(argv("[p, --, '{{ text }}']", help()).unwrap(), ["p", "--", "--help"]);
     assert_eq!(argv("[p, '--name={{ text }}']", help()).unwrap(), ["p", "--name=--help"]);
     assert_eq!(argv("[p, '{{ answer }}']", json!({"answer": "-v"})).unwrap(), ["p", "-v"]);
@@ -95,6 +97,14 @@ fn a_bad_manifest_is_reported_with_its_line() {
         (
             "command: [p]\ninput_schema:\n  properties:\n    rerun: {type: boolean}",
             "t.yaml:7: input_schema.rerun",
+        ),
+        ("command: [p, '{{ resources.cpu }}']", "t.yaml:4: command: resources.cpu is not"),
+        ("command: [echo hi]", "t.yaml:4: command: expected a list"),
+        ("command: echo hi", "t.yaml:4: expected a list"),
+        ("command:\n- p\n- {{ x }}", "t.yaml:6: expected text"),
+        (
+            "command: [p]\ninput_schema:\n  properties:\n    n: {type: integer, minimun: 1}",
+            "t.yaml:7: input_schema.n: unknown keyword minimun",
         ),
         ("command: [p]\nbehind: nothing", "t.yaml:5: behind: expected"),
     ] {

@@ -174,7 +174,9 @@ fn describe_databases(databases: &[DatabaseRow]) -> String {
         ["NAME", "FORMATS", "SIZE", "ENGINES", "PATH"],
         databases.iter().map(row),
     )];
-    for DatabaseRow { name, engines, engines_needing_preparation: later, problem, .. } in databases
+    for DatabaseRow {
+        name, formats, engines, engines_needing_preparation: later, problem, ..
+    } in databases
     {
         lines.extend(match problem {
             Some(problem) => Some(format!("{name} can't be used: {problem}.")),
@@ -182,7 +184,8 @@ fn describe_databases(databases: &[DatabaseRow]) -> String {
                 "`fumehood db prepare {name} ENGINE` would add: {}.",
                 text::list(later)
             )),
-            None if engines.is_empty() => Some(format!(
+            None if engines.is_empty() && formats.iter().all(|format| format.as_str() == "folder") => Some(format!("{name} is a plain folder, which only a tool of your own can read. For a search, add one FASTA file.")),
+None if engines.is_empty() => Some(format!(
                 "No installed tool reads {name}. `fumehood image list` shows which are missing."
             )),
             None => None,

@@ -71,6 +71,9 @@ pub struct Run {
     /// Print the job's id and return at once
     #[arg(long)]
     pub detach: bool,
+    /// Show only the result
+    #[arg(short, long)]
+    pub quiet: bool,
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

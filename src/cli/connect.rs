@@ -41,7 +41,14 @@ pub fn run(home: &Home, request: &Connect) -> anyhow::Result<()> {
                 url.starts_with("http://") || url.starts_with("https://"),
                 "expected a URL such as http://127.0.0.1:7333/mcp"
             );
-            Way::Http { url: url.clone() }
+            let has_path = url.trim_end_matches('/').matches('/').count() > 2;
+            Way::Http {
+                url: if has_path {
+                    url.clone()
+                } else {
+                    format!("{}/mcp", url.trim_end_matches('/'))
+                },
+            }
         }
         None => {
             let text = |path: &Path| {

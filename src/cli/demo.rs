@@ -26,6 +26,7 @@ pub async fn run(home: &Home, output: Output) -> anyhow::Result<ExitCode> {
         tool: "run_homology_search".into(),
         arguments: arguments.map(|(key, value)| (key.into(), value.into())).into(),
         detach: false,
+        quiet: false,
     };
     let status = run::run(home, search, output).await?;
     if status == ExitCode::SUCCESS && !output.json {

@@ -1,6 +1,7 @@
 //! The commands that look after jobs.
 
 use std::{
+    collections::HashSet,
     fs,
     io::Write,
     path::{Component, Path, PathBuf},
@@ -71,7 +72,7 @@ impl Session {
     ) -> anyhow::Result<()> {
         let (mut jobs, mut cursor) = (Vec::<Value>::new(), Value::Null);
         while jobs.len() < limit {
-            let wanted = (limit - jobs.len()).min(50);
+            let wanted = (limit - jobs.len()).min(25);
             let mut page = self
                 .call(
                     "list_tasks",
@@ -92,9 +93,10 @@ impl Session {
                     plain(&job["tool"]),
                     plain(&job["state"]),
                     created.unwrap_or_default(),
+                    plain(&job["about"]),
                 ]
             };
-            show::table(["ID", "TOOL", "STATE", "CREATED"], jobs.iter().map(row))
+            show::table(["ID", "TOOL", "STATE", "CREATED", "ABOUT"], jobs.iter().map(row))
         })
     }
 
@@ -133,8 +135,12 @@ impl Session {
             "the job is still {state}. `fumehood result {id}` waits for it"
         );
         let listing = TaskUri { job: id.clone(), file: String::new() };
-        let files: Vec<FileView> =
+        let mut files: Vec<FileView> =
             serde_json::from_slice(&self.client.read(&listing.to_string()).await?)?;
+        // Two outputs may name one file.
+        let mut seen = HashSet::new();
+        files
+            .retain(|file| seen.insert(file.filename.clone().unwrap_or_else(|| file.name.clone())));
         let mut paths: Vec<PathBuf> = Vec::new();
         for file in &files {
             let name = Path::new(file.filename.as_ref().unwrap_or(&file.name));

@@ -10,13 +10,19 @@ use super::{
     show::{Output, remark},
 };
 use crate::{
-    host::files::read_limited,
+    host::files::{check_total, read_limited},
     mcp::client::Client,
-    model::{BUILT_IN_TOOLS, Home, JobId, JobView, MAX_FILE_BYTES, SentFile, SentFiles, text},
+    model::{BUILT_IN_TOOLS, Home, JobId, JobView, SentFile, SentFiles},
 };
 
 pub async fn run(home: &Home, call: Run, output: Output) -> anyhow::Result<ExitCode> {
-    let client = Client::connect(home, remark).await?;
+    let quiet = call.quiet;
+    let client = Client::connect(home, move |message| {
+        if !quiet {
+            remark(message)
+        }
+    })
+    .await?;
     let names_file = |value: &str| value.starts_with('@') || Path::new(value).is_file();
     let declared = match call.arguments.iter().any(|(_, value)| names_file(value)) {
         true => client.file_arguments(&call.tool).await?,
@@ -29,11 +35,7 @@ pub async fn run(home: &Home, call: Run, output: Output) -> anyhow::Result<ExitC
             let path = value.strip_prefix('@').unwrap_or(&value).to_owned();
             let bytes = read(&path).with_context(|| format!("can't read {path}"))?;
             total += bytes.len() as u64;
-            ensure!(
-                total <= MAX_FILE_BYTES,
-                "the files are over {} together",
-                text::size(MAX_FILE_BYTES)
-            );
+            check_total(total).map_err(anyhow::Error::msg)?;
             if is_file_argument {
                 files.insert(key.clone(), SentFile::of(&bytes));
                 value = path;

@@ -141,7 +141,8 @@ fn describe_hits(result: &Map<String, Value>) -> Vec<String> {
     let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let [total, engine, database] =
         ["total_hits", "engine", "database"].map(|key| plain(&result[key]));
-    let mut parts = vec![format!("{total} hits from {engine} in {database}")];
+    let hits = if total == "1" { "hit" } else { "hits" };
+    let mut parts = vec![format!("{total} {hits} from {engine} in {database}")];
     let hits = items(&result["hits"]).into_iter().map(|hit| {
         [
             plain(&hit["query"]),

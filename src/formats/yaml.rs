@@ -55,7 +55,11 @@ impl Document {
             FileError {
                 file: self.file.clone(),
                 line: error.location().map(|location| location.line()),
-                message: message.map_or(&*rendered, |(message, _)| message).to_owned(),
+                message: message
+                    .map_or(&*rendered, |(message, _)| message)
+                    .replace("string scalar", "text. Put quotes around any that starts with {")
+                    .replace("sequence start", "a list, such as [a, b]")
+                    .replace("mapping start", "keys and values"),
             }
         })
     }

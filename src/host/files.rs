@@ -43,6 +43,17 @@ fn check_visible(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// For all the files of one call.
+pub fn check_total(bytes: u64) -> Result<(), String> {
+    if bytes > MAX_FILE_BYTES {
+        return Err(format!(
+            "a call's files are over the limit of {} together",
+            text::size(MAX_FILE_BYTES)
+        ));
+    }
+    Ok(())
+}
+
 pub fn read_limited(file: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;

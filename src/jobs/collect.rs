@@ -1,6 +1,9 @@
 //! Turns an ended sandbox's folder into an outcome. All of it is on disk when this returns.
 
-use std::io;
+use std::{
+    io,
+    panic::{self, AssertUnwindSafe},
+};
 
 use super::{
     log, outputs,
@@ -36,7 +39,11 @@ pub fn collect(
     }
     let was_cancelled = verdict == Verdict::Cancelled;
     let keep_files = disk_used <= plan.resources.disk && stop_reason != Some(StopReason::DiskFull);
-    let gathered = log.sync().and_then(|()| gather(folder, plan, verdict, keep_files));
+    // A parser's bug on a hostile file must cost that job alone, and not hold its resources.
+    let gathered = panic::catch_unwind(AssertUnwindSafe(|| {
+        log.sync().and_then(|()| gather(folder, plan, verdict, keep_files))
+    }));
+    let gathered = gathered.unwrap_or_else(|_| Err(io::Error::other("fumehood met a bug")));
     let mut outcome = gathered.unwrap_or_else(|error| {
         let message = format!("The job's files could not be saved: {error}. Tell an admin.");
         Failure::new(FailureKind::Infrastructure, message).into()
@@ -64,7 +71,7 @@ fn gather(folder: &Folder, plan: &Plan, verdict: Verdict, keep_files: bool) -> i
     if !keep_files {
         tree::remove(&sandbox, "out")?;
     }
-    let mut outcome = outputs::list(plan, tree::seal(&sandbox)?);
+    let mut outcome = outputs::list(&sandbox, plan)?;
     outcome.failure = match verdict {
         Verdict::RanToEnd => outputs::parse(&sandbox, plan, &mut outcome).err(),
         Verdict::Failed(failure) => Some(failure),

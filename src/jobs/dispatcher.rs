@@ -29,6 +29,8 @@ pub enum Event {
     Finished(JobId, Option<Spec>),
     QueuedAgain(Ticket),
     Released(Pool),
+    /// What the last server left behind is gone.
+    Swept,
     Explain(JobId, oneshot::Sender<Option<Wait>>),
     Describe(oneshot::Sender<Snapshot>),
     Stop(oneshot::Sender<Snapshot>),
@@ -60,6 +62,8 @@ pub struct Dispatcher {
     running: HashMap<JobId, watch::Sender<bool>>,
     used: Pool,
     disk_is_low: bool,
+    /// Until then an orphan may hold any card.
+    swept: bool,
 }
 
 impl Dispatcher {
@@ -72,6 +76,7 @@ impl Dispatcher {
             running: HashMap::new(),
             used: Pool::default(),
             disk_is_low: false,
+            swept: false,
         }
     }
 
@@ -118,10 +123,13 @@ impl Dispatcher {
             let run = self.begin(job.ticket, share, job.cancel_requested);
             tokio::spawn(run.resume(sandbox, attempt));
         }
-        // An orphan may hold a card, so nothing starts until they are gone.
-        while !sweep(self.jobs.clone()).await {
-            tokio::time::sleep(RETRY_PAUSE).await;
-        }
+        let jobs = self.jobs.clone();
+        tokio::spawn(async move {
+            while !sweep(jobs.clone()).await {
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+            jobs.send(Event::Swept);
+        });
     }
 
     fn handle(&mut self, event: Event) {
@@ -134,6 +142,7 @@ impl Dispatcher {
                 let cancel_requested = cancel.is_some_and(|cancel| *cancel.borrow());
                 self.accept(Unfinished { ticket, waits_for: Vec::new(), cancel_requested });
             }
+            Event::Swept => self.swept = true,
             Event::Released(share) => self.used.subtract(&share),
             Event::Explain(job, reply) => drop(reply.send(self.explain(&job))),
             Event::Describe(reply) | Event::Stop(reply) => drop(reply.send(self.snapshot())),
@@ -210,6 +219,7 @@ impl Dispatcher {
     fn free(&self) -> Pool {
         let mut free = self.jobs.capacity.clone();
         free.subtract(&self.used);
+        free.gpus.retain(|_| self.swept);
         free
     }
 

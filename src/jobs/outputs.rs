@@ -1,10 +1,6 @@
 //! A job's files, and the parsing of those that its manifest declares.
 
-use std::{
-    collections::HashMap,
-    io::{BufReader, BufWriter, Read},
-    path::PathBuf,
-};
+use std::io::{self, BufReader, BufWriter, Read};
 
 use anyhow::{Context, ensure};
 use cap_std::fs::Dir;
@@ -21,6 +17,7 @@ use crate::{
 };
 
 const MAX_LISTED_FILES: usize = 10_000;
+const MAX_PATH_BYTES: usize = 1000;
 const MAX_PARSED_BYTES: u64 = 32 << 20;
 /// For all parsed JSON and text together. More stays in its file.
 const RESULT_BYTES: usize = 8000;
@@ -30,41 +27,38 @@ pub fn queries_file(argument: &str) -> String {
     format!("{argument}.records.json")
 }
 
-/// Declared outputs come first, under their names. Any other file goes by its path.
-pub fn list(plan: &Plan, files: Vec<(PathBuf, u64)>) -> Outcome {
-    let found = files.len();
-    let sizes: HashMap<&str, u64> =
-        files.iter().filter_map(|(path, bytes)| Some((path.to_str()?, *bytes))).collect();
-    let file = |name: &str, path: &str| {
-        Some(JobFile {
-            name: name.to_owned(),
-            path: format!("out/{path}"),
-            bytes: *sizes.get(path)?,
-        })
-    };
-    let declared =
-        plan.outputs.iter().filter_map(|(name, output)| file(name.as_str(), &output.path));
-    let others = files.iter().filter_map(|(path, _)| {
-        let path = path.to_str().filter(|path| path.len() <= 1000)?;
-        let mut outputs = plan.outputs.iter();
-        if outputs.clone().any(|(_, output)| output.path == path) {
-            return None;
+/// Seals the job's files and lists them. Declared outputs come first, under their names, and any
+/// other file goes by its path.
+pub fn list(sandbox: &Dir, plan: &Plan) -> io::Result<Outcome> {
+    let mut declared: Vec<Option<JobFile>> = vec![None; plan.outputs.len()];
+    let (mut others, mut unlisted) = (Vec::new(), 0);
+    tree::seal(sandbox, &mut |path, bytes| {
+        let Some(path) = path.to_str().filter(|path| path.len() <= MAX_PATH_BYTES) else {
+            return unlisted += 1;
+        };
+        let file = |name: String| JobFile { name, path: format!("out/{path}"), bytes };
+        let mut is_declared = false;
+        for ((name, output), slot) in plan.outputs.iter().zip(&mut declared) {
+            if slot.is_none() && output.matches(path) {
+                (*slot, is_declared) = (Some(file(name.to_string())), true);
+            }
         }
-        let clashes = outputs.any(|(name, _)| name.as_str() == path);
-        file(&format!("{}{path}", if clashes { "./" } else { "" }), path)
-    });
-    let mut outcome = Outcome {
-        files: declared.chain(others).take(MAX_LISTED_FILES).collect(),
+        let clashes = plan.outputs.keys().any(|name| name.as_str() == path);
+        match is_declared {
+            true => {}
+            false if others.len() == MAX_LISTED_FILES => unlisted += 1,
+            false => others.push(file(format!("{}{path}", if clashes { "./" } else { "" }))),
+        }
+    })?;
+    let warning = format!(
+        "{unlisted} of the job's files can't be fetched: at most {MAX_LISTED_FILES} can, with \
+         UTF-8 paths of up to {MAX_PATH_BYTES} bytes."
+    );
+    Ok(Outcome {
+        files: declared.into_iter().flatten().chain(others).collect(),
+        warnings: Vec::from_iter((unlisted > 0).then_some(warning)),
         ..Outcome::default()
-    };
-    if found > outcome.files.len() {
-        outcome.warnings.push(format!(
-            "The job wrote {found} files, and only {} can be fetched: at most {MAX_LISTED_FILES}, \
-             with UTF-8 paths of up to 1000 bytes.",
-            outcome.files.len()
-        ));
-    }
-    outcome
+    })
 }
 
 pub fn parse(sandbox: &Dir, plan: &Plan, outcome: &mut Outcome) -> Result<(), Failure> {
@@ -75,7 +69,7 @@ pub fn parse(sandbox: &Dir, plan: &Plan, outcome: &mut Outcome) -> Result<(), Fa
                 continue;
             }
             let message = format!(
-                "{} ended without writing {} as a regular file. log_tail may say why.",
+                "{} ended without writing {} as a regular file. Its log may say why.",
                 plan.manifest, output.path
             );
             return Err(Failure::new(FailureKind::MissingOutput, message));
@@ -166,7 +160,11 @@ fn parse_hits(
 
     sandbox.create_dir_all("parsed")?;
     let names = [name.to_string(), format!("{name}_regions")];
-    let path = |name: &str| format!("parsed/{name}.tsv");
+    // `fumehood get` saves these beside the tool's own files.
+    let is_taken =
+        |name: &String| outcome.files.iter().any(|file| file.filename() == format!("{name}.tsv"));
+    let ending = if names.iter().any(is_taken) { "parsed.tsv" } else { "tsv" };
+    let path = |name: &str| format!("parsed/{name}.{ending}");
     let files = [sandbox.create(path(&names[0]))?, sandbox.create(path(&names[1]))?];
     let [table, regions] = files.each_ref().map(BufWriter::new);
     let summary = hits::digest(

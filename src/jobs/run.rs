@@ -18,7 +18,7 @@ use crate::{
     model::{
         Bind, DatabaseFiles, Failure, FailureKind, Input, JobState, Outcome, Plan, Ticket, User,
     },
-    sandbox::{BackendError, Exit, RETRY_PAUSE, Sandbox, Spec},
+    sandbox::{Exit, RETRY_PAUSE, Sandbox, Spec},
     schedule::Pool,
     shim::order::Order,
     store::{self, Attempt, AttemptEnd, Job},
@@ -159,23 +159,26 @@ impl Run {
         }
     }
 
+    /// A start that fails while the engine doesn't answer isn't held against the job.
     async fn acquire(&self, spec: &Spec, more_to_come: bool) -> Result<Sandbox, Option<Failure>> {
+        let sandboxes = &self.jobs.sandboxes;
+        let mut failures = 0;
         loop {
-            match self.jobs.sandboxes.acquire(spec, more_to_come).await {
+            let error = match sandboxes.acquire(spec, more_to_come && failures == 0).await {
                 Ok(sandbox) => return Ok(sandbox),
-                Err(BackendError::Unreachable(_)) => self.stage(Live::NO_ENGINE),
-                Err(error) => {
-                    return Err(Some(infrastructure("The sandbox could not be started", error)));
-                }
-            }
-            loop {
+                Err(error) => error,
+            };
+            failures += 1;
+            while !*self.cancelled.borrow() && !sandboxes.engine_answers().await {
+                failures = 0;
+                self.stage(Live::NO_ENGINE);
                 tokio::time::sleep(RETRY_PAUSE).await;
-                if *self.cancelled.borrow() {
-                    return Err(None);
-                }
-                if self.jobs.sandboxes.engine_answers().await {
-                    break;
-                }
+            }
+            if *self.cancelled.borrow() {
+                return Err(None);
+            }
+            if failures == MOST_ATTEMPTS {
+                return Err(Some(infrastructure("The sandbox could not be started", error)));
             }
         }
     }

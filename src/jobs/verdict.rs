@@ -114,7 +114,7 @@ fn disk_limit(plan: &Plan) -> Failure {
 }
 
 fn tool_error(plan: &Plan, what: String) -> Failure {
-    let advice = "log_tail has its last words, and get_task_log the rest.";
+    let advice = "The end of its log may say why. get_task_log, or `fumehood logs`, has the rest.";
     Failure::new(FailureKind::ToolError, format!("{} {what}. {advice}", plan.manifest))
 }
 

@@ -23,6 +23,8 @@ pub struct Plan {
     pub failure_patterns: Vec<FailurePattern>,
     /// What the result starts with: the engine and the database that were chosen.
     pub chosen: Map<String, Value>,
+    /// The names of its sequences or files, by which people tell their jobs apart.
+    pub subject: Option<String>,
     pub warnings: Vec<String>,
 }
 
@@ -89,6 +91,16 @@ pub struct Output {
     pub queries: Option<String>,
     /// For HMMER's domain table: the path of the report that has its alignments.
     pub alignments: Option<String>,
+}
+
+impl Output {
+    /// One `*` in the path stands for any text.
+    pub fn matches(&self, file: &str) -> bool {
+        match self.path.split_once('*') {
+            Some((start, end)) => file.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            None => self.path == file,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

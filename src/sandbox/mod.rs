@@ -120,7 +120,10 @@ impl Sandboxes {
     }
 
     pub async fn engine_answers(&self) -> bool {
-        self.backend.list().await.is_ok()
+        matches!(
+            tokio::time::timeout(Duration::from_secs(10), self.backend.list()).await,
+            Ok(Ok(_))
+        )
     }
 
     /// Removes this home's containers and folders that nothing here looks after.

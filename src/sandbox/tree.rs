@@ -2,9 +2,10 @@
 //! number are bounded, and permissions may have been taken away.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
     io::{self, ErrorKind},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use cap_fs_ext::DirExt;
@@ -68,34 +69,31 @@ pub fn measure(sandbox: &Dir) -> u64 {
 }
 
 /// Makes an ended job's `out` safe and durable, once it has been measured: all but regular files
-/// and folders is deleted, and the rest is synced. Returns the files, by path, with their sizes.
-pub fn seal(sandbox: &Dir) -> io::Result<Vec<(PathBuf, u64)>> {
+/// and folders is deleted, and the rest is synced. `found` gets each file's path and size, in order.
+pub fn seal(sandbox: &Dir, found: &mut impl FnMut(&Path, u64)) -> io::Result<()> {
     fn visit(
         parent: &Dir,
         name: &OsStr,
         path: &Path,
-        files: &mut Vec<(PathBuf, u64)>,
+        found: &mut impl FnMut(&Path, u64),
     ) -> io::Result<()> {
         let metadata = parent.symlink_metadata(name)?;
         if metadata.is_file() {
             restore_access(parent, name, &metadata)?;
-            files.push((path.to_owned(), metadata.len()));
+            found(path, metadata.len());
             return open_regular(parent, name)?.sync_all();
         }
         if !metadata.is_dir() {
             return parent.remove_file(name);
         }
         let folder = enter(parent, name, &metadata)?;
-        for entry in folder.entries()? {
-            let name = entry?.file_name();
-            visit(&folder, &name, &path.join(&name), files)?;
+        let names = folder.entries()?.map(|entry| Ok(entry?.file_name()));
+        for name in names.collect::<io::Result<BTreeSet<_>>>()? {
+            visit(&folder, &name, &path.join(&name), found)?;
         }
         sync_folder(&folder)
     }
-    let mut files = Vec::new();
-    unless_gone(visit(sandbox, "out".as_ref(), Path::new(""), &mut files))?;
-    files.sort();
-    Ok(files)
+    unless_gone(visit(sandbox, "out".as_ref(), Path::new(""), found))
 }
 
 pub fn sync_folder(folder: &Dir) -> io::Result<()> {

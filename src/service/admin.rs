@@ -59,7 +59,7 @@ impl Service {
             }
             Request::ListDatabases => json!(self.list_databases(true).await?),
             Request::RemoveDatabase { name } => {
-                json!(self.with(move |service| service.remove_database(&name)).await?)
+                json!(self.remove_database(name).await?)
             }
             Request::EstimatePreparation { name, engine } => {
                 self.pin_new_images().await;

@@ -14,7 +14,7 @@ use super::Service;
 use crate::{
     catalog::{Arguments, FileKind, Schema},
     formats::fasta::ProteinFasta,
-    host::files::{read_below, read_limited},
+    host::files::{check_total, read_below, read_limited},
     jobs::queries_file,
     model::{Input, Refusal, RefusalKind, SentFile, SentFiles, TaskUri, User, text},
 };
@@ -24,6 +24,7 @@ pub struct Inputs {
     pub files: Vec<Input>,
     pub warnings: Vec<String>,
     pub sequences: usize,
+    pub subjects: Vec<String>,
 }
 
 impl Service {
@@ -35,7 +36,7 @@ impl Service {
         arguments: &mut Arguments,
         mut sent: SentFiles,
     ) -> Result<Inputs, Refusal> {
-        let mut inputs = Inputs::default();
+        let (mut inputs, mut total) = (Inputs::default(), 0);
         for (argument, property) in &schema.properties {
             let Some(kind) = schema.file_kind(argument) else { continue };
             let Some(value) = arguments.get(argument).or(property.get("default")) else { continue };
@@ -48,6 +49,8 @@ impl Service {
             };
             let (bytes, origin) =
                 self.fetch(user, text, kind, sent.remove(argument)).map_err(named)?;
+            total += bytes.len() as u64;
+            check_total(total).map_err(Refusal::invalid)?;
             let name = inputs.add(argument, kind, bytes, origin).map_err(named)?;
             arguments.insert(argument.clone(), format!("/in/{name}").into());
         }
@@ -91,8 +94,9 @@ impl Service {
                 Err(Refusal::new(RefusalKind::Forbidden, message))
             }
             (None, None) => Err(Refusal::invalid(format!(
-                "There is no such file as {path:?} in the client's working folder or the server's \
-                 input roots. Send the file's text instead. If this is the text, end it with a line break."
+                "There is no such file as {path:?}. A path is read by the stdio bridge below its \
+                 working folder, or by the server under its input roots. Send the file's text \
+                 instead. If this is the text, end it with a line break."
             ))),
         }
     }
@@ -128,12 +132,16 @@ impl Inputs {
             // Programs tell formats apart by their endings. `arguments.json` is taken.
             let name =
                 format!("{argument}_file{}", origin.as_deref().map(endings).unwrap_or_default());
+            self.subjects.extend(
+                origin.iter().filter_map(|path| Some(path.file_name()?.display().to_string())),
+            );
             self.files.push(Input { name: name.clone(), bytes });
             return Ok(name);
         }
         let mut fasta = ProteinFasta::from_bytes(&bytes)
             .map_err(|error| Refusal::invalid(error.to_string()))?;
         self.sequences += fasta.records.len();
+        self.subjects.extend(fasta.records.iter().map(|record| record.name.clone()));
         self.warnings.append(&mut fasta.warnings);
         let text = if kind == FileKind::ProteinQueries {
             let bytes = serde_json::to_vec(&fasta.records).unwrap_or_default();

@@ -161,7 +161,12 @@ fn claimable(home: &Home) -> std::io::Result<Home> {
 
 fn lock(home: &Home) -> anyhow::Result<File> {
     let file = File::create(home.lock())?;
-    match file.try_lock() {
+    // A client that looks for a server holds the lock for an instant.
+    let again = |_| {
+        std::thread::sleep(Duration::from_millis(50));
+        file.try_lock()
+    };
+    match file.try_lock().or_else(again) {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(AlreadyRunning(home.path().to_owned()).into()),
         Err(TryLockError::Error(error)) => Err(error).context("can't lock the home"),

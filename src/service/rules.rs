@@ -26,6 +26,8 @@ pub struct Rules {
 pub struct Loaded {
     rules: Arc<Rules>,
     stamps: Vec<Stamp>,
+    /// Whether the files as they are now were rejected.
+    outdated: bool,
 }
 
 type Stamp = (PathBuf, Option<(u64, u64, i64, i64)>);
@@ -51,7 +53,9 @@ pub fn read_all(home: &Home) -> Result<(Settings, Loaded), Problems> {
     let settings =
         read_document(&home.settings()).and_then(|document| Settings::read(&document, home));
     match (settings, read_rules(home)) {
-        (Ok(settings), Ok(rules)) => Ok((settings, Loaded { rules: Arc::new(rules), stamps })),
+        (Ok(settings), Ok(rules)) => {
+            Ok((settings, Loaded { rules: Arc::new(rules), stamps, outdated: false }))
+        }
         (settings, rules) => {
             let others = rules.err().into_iter().flat_map(|problems| problems.0);
             Err(Problems(settings.err().into_iter().chain(others).collect()))
@@ -108,7 +112,9 @@ impl Service {
         let mut loaded = self.rules.lock().unwrap();
         if loaded.stamps != stamps {
             loaded.stamps = stamps;
-            match read_rules(&self.home) {
+            let read = read_rules(&self.home);
+            loaded.outdated = read.is_err();
+            match read {
                 Ok(rules) => {
                     tracing::info!("read the changed manifests and policy");
                     loaded.rules = Arc::new(rules);
@@ -120,6 +126,12 @@ impl Service {
             };
         }
         loaded.rules.clone()
+    }
+
+    pub fn rules_warning(&self) -> Option<&'static str> {
+        let warning = "An edit to the manifests or the policy was rejected, and the earlier ones \
+                       are in force. `fumehood check` tells an admin why.";
+        self.rules.lock().unwrap().outdated.then_some(warning)
     }
 
     pub(super) fn resources(&self, rules: &Rules, manifest: &Manifest) -> Resources {

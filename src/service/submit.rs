@@ -71,8 +71,10 @@ impl Service {
             outputs: manifest.outputs.clone(),
             failure_patterns: manifest.failure_patterns.clone(),
             chosen: Map::new(),
+            subject: (!inputs.subjects.is_empty()).then(|| text::some_of(&inputs.subjects)),
             warnings: inputs.warnings,
         };
+        plan.warnings.extend(self.rules_warning().map(str::to_owned));
         // Rendered once before a preparation can start, since a refused call starts no job.
         plan.command = manifest.command.render(&plan.arguments, &plan.resources)?;
         if plan.command.iter().map(|word| word.len() + 8).sum::<usize>() > MAX_COMMAND_BYTES {
@@ -128,6 +130,14 @@ impl Service {
         };
         if manifests.iter().any(takes_all) {
             manifests.retain(takes_all);
+        } else if let Some(taker) = tool.manifests.iter().find(takes_all) {
+            let extra =
+                arguments.keys().filter(|name| !manifests[0].schema.properties.contains_key(*name));
+            return Err(Refusal::invalid(format!(
+                "`{}` is only for {}.",
+                text::list(extra),
+                taker.name
+            )));
         }
         let mut problems = Vec::new();
         manifests.retain(|manifest| {
@@ -142,6 +152,7 @@ impl Service {
     }
 
     /// An engine that the database was built for comes first, and then the manifests' own preferences.
+    /// One whose preparation failed comes last.
     fn choose<'a>(
         &self,
         rules: &Rules,
@@ -153,17 +164,28 @@ impl Service {
         let mut problems = Vec::new();
         for manifest in candidates {
             let Some(database) = database.filter(|_| manifest.reads.is_some()) else {
-                ranked.push(((false, manifest.preference(inputs.sequences, 0)), manifest));
+                ranked.push(((true, false, manifest.preference(inputs.sequences, 0)), manifest));
                 continue;
             };
             match self.check_readable(rules, database, manifest) {
                 Ok(()) => {
                     let preference =
                         manifest.preference(inputs.sequences, database.scan.text_bytes());
-                    ranked.push(((database.scan.was_built_for(manifest), preference), manifest));
+                    let sound = !self.failed_to_prepare(database, manifest)?;
+                    ranked.push((
+                        (sound, database.scan.was_built_for(manifest), preference),
+                        manifest,
+                    ));
                 }
                 Err(problem) => problems.push(problem),
             }
+        }
+        if let Some(database) = database.filter(|_| ranked.is_empty() && problems.len() > 1) {
+            let advice = "list_databases shows what reads each database.";
+            return Err(Refusal::invalid(format!(
+                "No engine here can read {} now. {advice}",
+                database.name
+            )));
         }
         match ranked.into_iter().max_by_key(|(rank, _)| *rank) {
             Some((_, manifest)) => Ok(manifest),

@@ -52,10 +52,9 @@ fn serve_one_job() -> io::Result<()> {
     frames.send_now(&Frame::Ready { memory })?;
 
     let stdin = io::stdin();
-    if let Some(program) = std::env::args().nth(1)
-        && sys::wait_readable([&stdin], SURELY_A_SPARE)? == [false]
-    {
-        rehearse::rehearse(&program);
+    let files = std::env::args().nth(1).and_then(|program| rehearse::files_of(&program));
+    if sys::wait_readable([&stdin], SURELY_A_SPARE)? == [false] {
+        files.iter().flatten().for_each(|file| rehearse::read_ahead(file));
     }
     while !sys::wait_readable([&stdin, &signals], Duration::MAX)?[0] {
         if signals.host_asked_to_stop() {

@@ -14,27 +14,27 @@ use std::{
 /// Of each file. Most of a larger one is never touched.
 const MOST_BYTES: u64 = 4 << 20;
 
-pub fn rehearse(program: &str) -> Option<()> {
+/// The program and its libraries. Asking the loader for them brings in what a start needs most.
+pub fn files_of(program: &str) -> Option<Vec<PathBuf>> {
     let folders = env::var_os("PATH")?;
     let path = env::split_paths(&folders)
         .map(|folder| folder.join(program))
         .find(|path| path.is_file())?;
     let mut head = Vec::new();
     File::open(&path).ok()?.take(4096).read_to_end(&mut head).ok()?;
-    read_ahead(&path);
 
     // The loader's path is the first string in a dynamic program.
     let mut strings = head.split(|&byte| byte == 0).filter_map(|bytes| str::from_utf8(bytes).ok());
-    let loader = strings.find(|text| text.starts_with("/lib") && text.contains("/ld-"))?;
-    let listed =
-        Command::new(loader).arg("--list").arg(&path).stdin(Stdio::null()).output().ok()?;
-    let listed = String::from_utf8_lossy(&listed.stdout);
+    let loader = strings.find(|text| text.starts_with("/lib") && text.contains("/ld-"));
+    let list =
+        |loader| Command::new(loader).arg("--list").arg(&path).stdin(Stdio::null()).output().ok();
+    let listed = loader.and_then(list).map(|listed| listed.stdout).unwrap_or_default();
+    let listed = String::from_utf8_lossy(&listed);
     let libraries = listed.split_whitespace().filter(|word| word.starts_with('/'));
-    libraries.map(PathBuf::from).for_each(|library| read_ahead(&library));
-    Some(())
+    Some(libraries.map(PathBuf::from).chain([path]).collect())
 }
 
-fn read_ahead(path: &Path) {
+pub fn read_ahead(path: &Path) {
     if let Ok(file) = File::open(path) {
         let _ = io::copy(&mut file.take(MOST_BYTES), &mut io::sink());
     }

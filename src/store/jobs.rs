@@ -53,8 +53,9 @@ pub struct JobRow {
     pub task_id: JobId,
     pub tool: Name,
     pub state: JobState,
+    /// Its inputs, its manifest and its database.
+    pub about: String,
     pub created_at: Timestamp,
-    pub updated_at: Timestamp,
 }
 
 pub struct JobFilter {
@@ -150,7 +151,9 @@ impl Store {
 
     /// Newest first.
     pub fn jobs_of(&self, owner: &User, filter: &JobFilter) -> Result<Vec<JobRow>> {
-        let sql = "SELECT id, tool, state, created_at, updated_at FROM jobs WHERE owner = ?1
+        let sql = "SELECT id, tool, state, created_at, concat_ws('; ', plan ->> '$.subject',
+            nullif(plan ->> '$.manifest', tool), plan ->> '$.database.name') AS about
+            FROM jobs WHERE owner = ?1
             AND number < coalesce((SELECT number FROM jobs WHERE id = ?2 AND owner = ?1), 1 << 62)
             AND (?3 IS NULL OR state = ?3) AND (?4 IS NULL OR tool = ?4)
             ORDER BY number DESC LIMIT ?5";
@@ -162,8 +165,8 @@ impl Store {
                     task_id: row.get("id")?,
                     tool: row.get("tool")?,
                     state: row.get("state")?,
+                    about: row.get("about")?,
                     created_at: time(row, "created_at")?,
-                    updated_at: time(row, "updated_at")?,
                 })
             },
         )
@@ -200,11 +203,11 @@ impl Store {
         self.write_then(|transaction| execute(transaction, sql, [job]), |_| announce())
     }
 
-    /// Counts the unfinished jobs that read any version of a database.
-    pub fn jobs_reading(&self, database: &Name) -> Result<u64> {
-        let sql = "SELECT count(*) FROM jobs INDEXED BY unfinished_jobs
+    /// The owners of the unfinished jobs that read any version of a database.
+    pub fn owners_reading(&self, database: &Name) -> Result<Vec<User>> {
+        let sql = "SELECT DISTINCT owner FROM jobs INDEXED BY unfinished_jobs
             WHERE state IN ('queued', 'running') AND plan ->> '$.database.name' = ?";
-        Ok(self.read(sql, [database], |row| row.get(0))?.pop().unwrap_or(0))
+        self.read(sql, [database], |row| row.get(0))
     }
 }
 

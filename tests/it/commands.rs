@@ -146,6 +146,7 @@ fn connect_merges_into_a_clients_file_and_keeps_the_rest() {
     assert_has(&read(".mcp.json"), "\"other\": {}");
     assert!(read("config.toml").starts_with("# mine\nmodel = \"m\"\n"));
     assert_eq!(read("config.toml").matches("[mcp_servers.fumehood]").count(), 1);
+    assert_has(&lab.ok(&["connect", "cursor", "--url", "http://127.0.0.1:7333"]), ":7333/mcp\"");
     assert_has(
         &lab.ok(&["connect", "cursor", "--url", "http://127.0.0.1:7333/mcp"]),
         "Bearer ${env:FUMEHOOD_TOKEN}",

@@ -91,7 +91,7 @@ fn check_hit_table(engine: &str, bare: &str) {
 #[test]
 #[ignore = "takes minutes, and needs Debian's diamond-aligner"]
 fn diamonds_table_for_500_queries_equals_the_bare_programs() {
-    let search = "diamond blastp --very-sensitive --ignore-warnings -e 0.001 -k 1001 -q queries.fa -d db -o bare";
+    let search = "diamond blastp --very-sensitive --ignore-warnings -e 0.001 -k 1001 --max-hsps 0 -q queries.fa -d db -o bare";
     check_hit_table(
         "diamond",
         &format!("diamond makedb --in $DB -d db; {search} --outfmt {COLUMNS}"),
@@ -113,8 +113,7 @@ fn blasts_table_for_500_queries_equals_the_bare_programs() {
 fn mmseqs2s_table_for_500_queries_equals_the_bare_programs() {
     let columns =
         "query,target,pident,alnlen,qstart,qend,tstart,tend,evalue,bits,qlen,tlen,theader";
-    let search =
-        "mmseqs easy-search queries.fa db bare tmp -s 7.5 --dbtype 1 -e 0.001 --max-seqs 5000";
+    let search = "mmseqs easy-search queries.fa db bare tmp -s 7.5 --dbtype 1 -e 0.001 --max-seqs 5000 --alt-ali 10";
     check_hit_table(
         "mmseqs2",
         &format!(

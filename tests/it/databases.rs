@@ -222,7 +222,7 @@ fn searches_share_one_preparation_and_fail_with_its_cause() {
         reader("stamped", &format!("{}; cat /proc/sys/kernel/random/uuid > db", crate::lab::WAIT));
     let jobs = [(); 2].map(|()| client.submit(&tool, json!({"rerun": true})));
     assert_has(client.status(&jobs[0])["waiting_for"].as_str().unwrap(), "prepared");
-    assert_has(&lab.fails(&["db", "remove", "db"]), "3 unfinished jobs read db");
+    assert_has(&lab.fails(&["db", "remove", "db"]), "unfinished jobs of");
     lab.busy_container();
     lab.release();
     let [first, second] = jobs.map(|job| client.result(&job)["log_tail"].clone());
@@ -231,6 +231,18 @@ fn searches_share_one_preparation_and_fail_with_its_cause() {
     let job = client.run(&reader("broken", "echo no good; exit 4"), json!({}));
     assert_failure(&job, "infrastructure", "could not be prepared");
     assert_eq!(job["failure"]["log_tail"], "no good");
+    assert_failure(
+        &client.run(&reader("empty", "true"), json!({})),
+        "infrastructure",
+        "without writing db*",
+    );
+
+    // Removing the database is how an admin ends a preparation that nobody waits for.
+    let abandoned = client.submit(&reader("endless", "sleep 1000"), json!({}));
+    client.call("cancel_task", json!({"task_id": abandoned}));
+    lab.ok(&["db", "remove", "db"]);
+    lab.ok(&["stop"]);
+    assert_eq!(lab.containers(), [""; 0]);
 }
 
 #[test]
@@ -240,11 +252,18 @@ fn what_cannot_be_a_database_is_refused_with_its_cause() {
     fs::write(lab.work.join("table.csv"), "a,b\n").unwrap();
     fs::write(lab.work.join("fake.dmnd"), "not really").unwrap();
     fs::write(lab.work.join("good.fa"), supplies::haemoglobin()).unwrap();
+    fs::write(lab.work.join("alias.pal"), "DBLIST /elsewhere/nr\n").unwrap();
+    fs::create_dir(lab.work.join("mixed")).unwrap();
+    for marker in ["mixed/pdb.pin", "mixed/swissprot.h3m"] {
+        fs::write(lab.work.join(marker), "").unwrap();
+    }
     for (path, cause) in [
         ("dna.fa", "holds DNA"),
         ("table.csv", "neither protein FASTA"),
         ("fake.dmnd", "neither protein FASTA"),
         ("absent.fa", "no such file"),
+        ("mixed", "several databases: pdb, swissprot"),
+        ("alias", "includes /elsewhere/nr"),
         ("..", "overlaps fumehood's own state"),
     ] {
         assert_has(&lab.fails(&["db", "add", "x", path]), cause);
@@ -258,4 +277,35 @@ fn what_cannot_be_a_database_is_refused_with_its_cause() {
     fs::remove_file(lab.work.join("good.fa")).unwrap();
     let listed = lab.client().call("list_databases", json!({})).to_string();
     assert!(listed.contains("can't be read") && !listed.contains("good.fa"), "{listed}");
+}
+
+#[test]
+fn a_database_whose_link_is_turned_to_the_home_is_no_longer_mounted() {
+    let lab = Lab::new();
+    let link = lab.work.join("weights");
+    fs::create_dir(lab.work.join("real")).unwrap();
+    symlink("real", &link).unwrap();
+    lab.add_database("weights", &link);
+    fs::remove_file(&link).unwrap();
+    symlink(lab.home.join("sandboxes"), &link).unwrap();
+    let tool = lab.script_tool("ls /db/weights", json!({"database": {"reads": "folder"}}));
+    assert_failure(
+        &lab.client().run(&tool, json!({"database": "weights"})),
+        "unavailable",
+        "can't be read",
+    );
+}
+
+#[test]
+fn an_engine_whose_preparation_failed_is_no_longer_the_default() {
+    supplies::images(&ENGINES);
+    let lab = Lab::new();
+    // DIAMOND takes this database for DNA.
+    fs::write(lab.work.join("db.fa"), format!(">linker\nGTGGAG\n{}", supplies::haemoglobin()))
+        .unwrap();
+    lab.add_database("db", "db.fa".as_ref());
+    fs::write(lab.home.join("policy.yaml"), "tools: {mmseqs2: {gpu: required}}").unwrap();
+    let many = || lab.client().run(SEARCH, json!({"query": supplies::haemoglobin().repeat(21)}));
+    assert_failure(&many(), "infrastructure", "Try another engine");
+    assert_eq!(many()["result"]["engine"], "blast");
 }

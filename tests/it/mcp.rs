@@ -25,6 +25,10 @@ fn every_revision_searches_over_stdio_and_http() {
                 json!({"query": supplies::haemoglobin(), "top_n": "5", "evalue": "1e-5"}),
             );
             assert_eq!(targets(&job), GLOBINS);
+            assert_eq!(
+                client.call("list_tasks", json!({}))["tasks"][0]["about"],
+                "HBB_HUMAN; hmmer; demo"
+            );
             let listed = client.request("resources/list", json!({}));
             assert_eq!(listed["resources"][0]["uri"], job["files"][0]["uri"]);
             assert_has(&client.read(id(&job), "hits"), "HBB_HUMAN\tP02135\t52.6\t");

@@ -129,6 +129,7 @@ fn an_accepted_job_keeps_its_manifest_and_a_bad_edit_keeps_the_old_one() {
         [first, second, third].map(|job| client.result(&job)["log_tail"].clone()),
         ["one", "two", "two"]
     );
+    assert_has(client.run("say", json!({}))["warnings"][0].as_str().unwrap(), "fumehood check");
     assert_has(&lab.server_log(), "say.yaml:2: unknown field `comand`");
 }
 

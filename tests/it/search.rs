@@ -119,6 +119,16 @@ fn every_engine_finds_both_globins_and_reports_them_in_one_shape() {
         assert_eq!(result["queries"][1]["regions_without_hits"], json!([[1, 6]]));
         assert_eq!(client.read(id(&job), "hits").lines().count(), 3);
 
+        let residues: String = supplies::haemoglobin().lines().skip(1).collect();
+        let swapped = format!("{}{}", &residues[65..], &residues[..65]);
+        let swapped = client.run(SEARCH, json!({"query": swapped, "tool": engine}));
+        let regions = &swapped["result"]["queries"][0]["regions"];
+        assert_eq!(
+            column(regions, "target"),
+            ["P02135"; 2],
+            "{engine} aligns a target in two parts"
+        );
+
         let cut = client.run(SEARCH, json!({"query": query, "tool": engine, "max_hits": 1}));
         assert_eq!(targets(&cut), ["P02135"], "{engine}");
         assert_has(cut["warnings"][0].as_str().unwrap(), "max_hits (1) cut the list for HBB_HUMAN");
@@ -177,7 +187,7 @@ fn jackhmmer_finds_remote_globins_that_one_round_misses() {
         .unwrap();
     assert!((frog["identity_percent"].as_f64().unwrap() - 52.5).abs() < 1.5, "{frog}");
     let refused = client.run(SEARCH, json!({"query": "MKVLE", "iterations": 3, "tool": "hmmer"}));
-    assert_failure(&refused, "invalid_input", "no argument \"iterations\"");
+    assert_failure(&refused, "invalid_input", "`iterations` is only for jackhmmer");
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub fn is_words(line: &str) -> bool {
 }
 
 /// Short, with a letter that is none of the twenty amino acids: "insulin", "HBB".
-pub fn is_name(word: &str) -> bool {
+fn is_name(word: &str) -> bool {
     word.len() <= LONGEST_WORD && word.contains(|c: char| "BJOUZ".contains(c.to_ascii_uppercase()))
 }
 
@@ -46,6 +46,33 @@ fn is_capitalised(word: &str) -> bool {
     (3..=LONGEST_WORD).contains(&word.len())
         && letters.next().is_some_and(|first| first.is_ascii_uppercase())
         && letters.all(|letter| letter.is_ascii_lowercase())
+}
+
+/// Such as BRCA1 or seq1: too short to be a sequence with a slip in it.
+pub fn is_label(line: &str) -> bool {
+    let is_word = line.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let letters = line.bytes().filter(u8::is_ascii_alphabetic).count();
+    is_word && letters > 0 && (is_name(line) || letters < line.len() && line.len() <= 12)
+}
+
+/// Without a header, only lines that are wrapped to one width are surely one sequence. Others
+/// may be a title, or a spreadsheet's column of sequences.
+pub fn is_wrapped(line_lengths: &[usize]) -> bool {
+    let [width, .., last] = *line_lengths else {
+        return true;
+    };
+    // A paper's lines differ by a few letters.
+    let about = width - width / 10..=width + width / 10;
+    let full = &line_lengths[..line_lengths.len() - 1];
+    (30..=120).contains(&width)
+        && full.iter().all(|length| about.contains(length))
+        && last <= *about.end()
+}
+
+/// A few words in lower case, below residues in capitals.
+pub fn is_note(line: &str) -> bool {
+    let lower = line.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b' ');
+    lower && (line.len() <= LONGEST_WORD || line.contains(' '))
 }
 
 pub fn is_three_letter_code(residues: &str) -> bool {

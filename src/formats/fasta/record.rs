@@ -7,6 +7,9 @@ use super::{
 };
 use crate::model::text;
 
+/// A name is copied into every chain and every hit. The header keeps the whole of it.
+const MAX_NAME_CHARACTERS: usize = 200;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Repair {
     Stop,
@@ -14,6 +17,7 @@ enum Repair {
     Gaps,
     Numbers,
     Chains,
+    Joined,
 }
 
 /// The names of the records that had each repair, so that thousands make one warning.
@@ -29,6 +33,9 @@ impl Repairs {
                 Repair::Dot => format!("Removed a full stop (.) from the end of {names}."),
                 Repair::Gaps => format!("Removed alignment gaps (- or .) from {names}."),
                 Repair::Numbers => format!("Removed position numbers from {names}."),
+                Repair::Joined => {
+                    "Read the lines as one sequence, since no '>' line parts them.".into()
+                }
                 Repair::Chains => format!("Split {names} at ':', and took each chain alone."),
             }
         };
@@ -43,6 +50,9 @@ pub struct Draft {
     symbols: String,
     letters: usize,
     numbered: bool,
+    lower_case: bool,
+    /// Kept only where there is no header.
+    line_lengths: Vec<usize>,
 }
 
 impl Draft {
@@ -50,10 +60,12 @@ impl Draft {
         let name = header.and_then(|header| header.split_whitespace().next());
         Self {
             header: header.map(str::to_owned),
-            name: name.unwrap_or("query").to_owned(),
+            name: text::shorten(name.unwrap_or("query"), MAX_NAME_CHARACTERS),
             symbols: String::new(),
             letters: 0,
             numbered: false,
+            lower_case: false,
+            line_lengths: Vec::new(),
         }
     }
 
@@ -72,13 +84,15 @@ impl Draft {
                      them up. Give the sequence itself."
                 )));
             }
-            if prose::is_name(line) && line.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+            if prose::is_label(line) {
                 return Err(self.refuse_words(line, line_number));
             }
         }
-        if prose::is_words(line) {
+        if prose::is_words(line) || self.letters > 0 && !self.lower_case && prose::is_note(line) {
             return Err(self.refuse_words(line, line_number));
         }
+        self.lower_case |= line.contains(|c: char| c.is_ascii_lowercase());
+        let (letters_before, symbols_before) = (self.letters, self.symbols.len());
         for word in line.split(is_invisible) {
             // A number below the count so far is no position: it is part of a label, as in "seq 1".
             if word.parse().is_ok_and(|position: usize| position >= self.letters) {
@@ -89,6 +103,13 @@ impl Draft {
                 match character {
                     'A'..='Z' | 'a'..='z' => self.letters += 1,
                     '*' | '.' | '-' | ':' => {}
+                    _ if self.header.is_none()
+                        && (character.is_control() || "{,;".contains(character)) =>
+                    {
+                        return Err(FastaError(format!(
+                            "It has {character:?} on line {line_number}, like a document or a table. Save it as plain FASTA text."
+                        )));
+                    }
                     _ => {
                         return Err(self.refuse(format_args!(
                             "has {character:?} at position {} (line {line_number}), which is not \
@@ -100,13 +121,16 @@ impl Draft {
                 self.symbols.push(character.to_ascii_uppercase());
             }
         }
+        if self.header.is_none() && self.letters > letters_before {
+            self.line_lengths.push(self.symbols.len() - symbols_before);
+        }
         Ok(())
     }
 
     fn refuse_words(&self, line: &str, line_number: usize) -> FastaError {
         self.refuse(format_args!(
             "has words rather than one-letter residues on line {line_number}: {:?}. \
-             A name goes on a line of its own that starts with '>', above its sequence.",
+             Give each residue as one letter. A name goes on a line of its own that starts with '>'.",
             text::shorten(line, 40)
         ))
     }
@@ -124,6 +148,16 @@ impl Draft {
             return Err(FastaError(format!("It has over {MAX_RECORDS} sequences. Split it.")));
         }
         let mut made = Vec::new();
+        if !self.numbered && self.line_lengths.len() > 1 {
+            if !prose::is_wrapped(&self.line_lengths) {
+                return Err(FastaError(
+                    "Its lines could be one sequence, several, or a title and a sequence. Put a line \
+                     with '>' and a name above each sequence."
+                        .into(),
+                ));
+            }
+            made.push(Repair::Joined);
+        }
         made.extend(self.numbered.then_some(Repair::Numbers));
         made.extend((chains > 1).then_some(Repair::Chains));
         for (index, symbols) in self.symbols.split(':').enumerate() {

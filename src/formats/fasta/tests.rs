@@ -51,6 +51,9 @@ fn words_are_never_searched_as_residues() {
         format!("gfp {SEQUENCE}"),
         format!(">x\n{SEQUENCE}\nplease search for this one"),
         "Met Val His Leu".to_owned(),
+        "BRCA1".to_owned(),
+        format!("TP53\n{SEQUENCE}"),
+        format!(">x\n{SEQUENCE}\nwild type"),
     ] {
         assert!(refusal(&text).contains("words rather than"), "{text:?}");
     }
@@ -59,6 +62,25 @@ fn words_are_never_searched_as_residues() {
     for id in ["P02135", "a0a0m3i6t8", "HBB_HUMAN", "1A0J", "NP_000509.1"] {
         assert!(refusal(id).contains("accession"), "{id}");
     }
+}
+
+#[test]
+fn lines_without_a_header_are_joined_only_if_they_are_wrapped() {
+    let long = SEQUENCE.repeat(5);
+    for text in [
+        format!("EGFR\n{long}"),
+        format!("HEAVY CHAIN\n{SEQUENCE}"),
+        format!("{long}\n\n{long}"),
+        format!("{SEQUENCE}\n{long}\n{SEQUENCE}"),
+        "SIINFEKL\nGILGFVFT".to_owned(),
+    ] {
+        assert!(refusal(&text).contains("one sequence, several"), "{text:?}");
+    }
+    let wrapped =
+        ProteinFasta::from_text(&format!("{}\n{}\n{}", &long[..60], &long[60..122], &long[122..]))
+            .unwrap();
+    assert_eq!((&wrapped.records[0].residues, wrapped.warnings.len()), (&long, 1));
+    assert!(refusal("id,sequence\na,MKV").contains("plain FASTA"));
 }
 
 #[test]
@@ -80,6 +102,13 @@ fn a_new_name_never_takes_one_that_is_in_use() {
     let fasta = ProteinFasta::from_text(">a\nMK\n>a\nMK\n>a_2\nMK\n>a\nMK").unwrap();
     let names: Vec<_> = fasta.records.iter().map(|record| &record.name).collect();
     assert_eq!(names, ["a", "a_3", "a_2", "a_4"]);
+}
+
+#[test]
+fn a_long_name_is_not_multiplied_by_its_chains() {
+    let fasta = ProteinFasta::from_text(&format!(">{}\nMK:MK", "n".repeat(9000))).unwrap();
+    assert!(fasta.records[1].name.len() < 220 && fasta.records[1].header.len() < 220);
+    assert_eq!(fasta.records[0].header.len(), 9000);
 }
 
 #[test]

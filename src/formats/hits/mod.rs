@@ -24,7 +24,9 @@ pub use summary::Summary;
 
 /// NCBI's nr joins the titles of identical proteins into lines of megabytes.
 const MAX_LINE_BYTES: u64 = 32 << 20;
-const MAX_BYTES_PER_QUERY: u64 = 512 << 20;
+const MAX_BYTES_PER_QUERY: u64 = 128 << 20;
+/// Engines write a query's rows together, or in a few runs.
+const MAX_RUNS_OF_ROWS: usize = 2_000_000;
 
 /// One alignment. Ranges count from 1 and include both ends.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -96,15 +98,16 @@ pub fn digest(
         let text = String::from_utf8_lossy(&text);
         let mut hits = dialect.hits(index, query, &text.lines().collect::<Vec<_>>())?;
         hits.sort_by(|a, b| a.evalue.total_cmp(&b.evalue).then(b.bits.total_cmp(&a.bits)));
-        let cut = keep_best_targets(&mut hits, limits.max_hits);
-        for hit in &hits {
+        // From every hit that the engine gave, since the cut is what hides a second domain.
+        let regions = regions::find(query.residues.len() as u32, &hits);
+        let kept = best_targets(&hits, limits.max_hits);
+        for hit in &kept {
             table.write_record(hit.cells())?;
         }
-        let regions = regions::find(query.residues.len() as u32, &hits);
         for region in &regions {
             region_table.write_record(region.cells(query))?;
         }
-        summary.add(query, &hits, &regions, cut);
+        summary.add(query, &kept, &regions, kept.len() < hits.len());
     }
     table.flush()?;
     region_table.flush()?;
@@ -128,7 +131,7 @@ fn locate_queries(
     queries: usize,
 ) -> Result<Vec<Vec<Range<u64>>>, HitsError> {
     let mut places = vec![Vec::<Range<u64>>::new(); queries];
-    let (mut bytes, mut end) = (Vec::new(), 0);
+    let (mut bytes, mut end, mut runs) = (Vec::new(), 0, 0);
     while read_line(input, &mut bytes)? {
         let start = end;
         end += bytes.len() as u64;
@@ -141,7 +144,13 @@ fn locate_queries(
         let places = places.ok_or_else(|| bad_line("no query has this name", &line))?;
         match places.last_mut() {
             Some(last) if last.end == start => last.end = end,
-            _ => places.push(start..end),
+            _ if runs == MAX_RUNS_OF_ROWS => {
+                return Err(HitsError::File("its rows aren't grouped by query"));
+            }
+            _ => {
+                runs += 1;
+                places.push(start..end);
+            }
         }
     }
     Ok(places)
@@ -152,7 +161,7 @@ fn read_places(
     places: &[Range<u64>],
 ) -> Result<Vec<u8>, HitsError> {
     if places.iter().map(|place| place.end - place.start).sum::<u64>() > MAX_BYTES_PER_QUERY {
-        return Err(HitsError::File("one query's rows are over 512 MiB. Lower `evalue`"));
+        return Err(HitsError::File("one query's rows are over 128 MiB. Lower `evalue`"));
     }
     let mut text = Vec::new();
     for place in places {
@@ -162,14 +171,12 @@ fn read_places(
     Ok(text)
 }
 
-/// Returns whether any target was dropped.
-fn keep_best_targets(hits: &mut Vec<Hit>, most: usize) -> bool {
-    let before = hits.len();
+/// The hits of the first `most` targets.
+fn best_targets(hits: &[Hit], most: usize) -> Vec<&Hit> {
     let mut kept = HashSet::new();
-    hits.retain(|hit| {
-        kept.contains(&hit.target) || kept.len() < most && kept.insert(hit.target.clone())
-    });
-    hits.len() < before
+    let hits = hits.iter();
+    hits.filter(|hit| kept.contains(&hit.target) || kept.len() < most && kept.insert(&hit.target))
+        .collect()
 }
 
 /// What a row says, before it is checked.

@@ -39,7 +39,7 @@ impl Summary {
         }
     }
 
-    pub(super) fn add(&mut self, query: &Record, hits: &[Hit], regions: &[Region], cut: bool) {
+    pub(super) fn add(&mut self, query: &Record, hits: &[&Hit], regions: &[Region], cut: bool) {
         self.total_queries += 1;
         self.total_hits += hits.len();
         self.wanted += hits.len().min(self.limits.top_n);
@@ -51,7 +51,7 @@ impl Summary {
             self.queries.push(describe(query, hits.len(), regions));
         }
         if self.best_hits.len() < MOST_SHOWN && !hits.is_empty() {
-            let best = hits.iter().take(self.limits.top_n.min(MOST_SHOWN));
+            let best = hits.iter().copied().take(self.limits.top_n.min(MOST_SHOWN));
             self.best_hits.push(best.map(shortened).collect());
         }
     }

@@ -62,6 +62,14 @@ fn a_second_domain_shows_behind_hundreds_of_better_hits() {
     assert_eq!(summary["regions"][1]["range"], json!([271, 340]));
     assert_eq!(summary["regions_without_hits"], json!([[341, 400]]));
     assert_eq!(digested.result["hits"].as_array().unwrap().len(), 20);
+
+    let cut = read(
+        &text,
+        &HitTable,
+        &[query("fusion", &"A".repeat(400))],
+        Limits { max_hits: 5, ..LIMITS },
+    );
+    assert_eq!(cut.unwrap().result["queries"][0]["regions"], summary["regions"]);
 }
 
 #[test]

@@ -12,9 +12,9 @@ use cap_std::{ambient_authority, fs::Dir};
 use serde_json::{Value, json};
 
 use crate::{
-    host::files::read_below,
+    host::files::{check_total, read_below},
     mcp::client::Client,
-    model::{FILES_KEY, Home, MAX_FILE_BYTES, SentFile, SentFiles, text},
+    model::{FILES_KEY, Home, SentFile, SentFiles},
 };
 
 /// Returns whether it changed the call.
@@ -35,11 +35,9 @@ pub fn attach(home: &Home, call: &mut Value) -> anyhow::Result<bool> {
     for (name, path) in paths.into_iter().filter(|(name, _)| declared.contains(name)) {
         let read = read(&path).inspect(|bytes| total += bytes.len() as u64);
         let file = match read {
-            Ok(_) if total > MAX_FILE_BYTES => SentFile::Withheld(format!(
-                "a call's files are over {} together",
-                text::size(MAX_FILE_BYTES)
-            )),
-            Ok(bytes) => SentFile::of(&bytes),
+            Ok(bytes) => {
+                check_total(total).map_or_else(SentFile::Withheld, |()| SentFile::of(&bytes))
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             Err(error) => SentFile::Withheld(error.to_string()),
         };

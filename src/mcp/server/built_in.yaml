@@ -67,7 +67,7 @@ tools:
       properties:
         state: {type: string, enum: [queued, running, succeeded, failed, cancelled], description: Only tasks in this state.}
         tool: {type: string, description: Only tasks of this tool.}
-        limit: {type: integer, default: 20, minimum: 1, maximum: 50, description: Default 20; at most 50.}
+        limit: {type: integer, default: 20, minimum: 1, maximum: 25, description: Default 20; at most 25.}
         cursor: {type: string, description: The next_cursor of the page before.}
 
   get_task_log:

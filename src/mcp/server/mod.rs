@@ -75,9 +75,10 @@ impl Server {
     async fn unknown_tool(&self, name: &str) -> ErrorData {
         let offers = self.service.offers().await.unwrap_or_default();
         let known = text::list(offers.iter().map(|offer| &offer.name));
-        let name = text::shorten(name, 64);
+        let (name, warning) =
+            (text::shorten(name, 64), self.service.rules_warning().unwrap_or_default());
         ErrorData::invalid_params(
-            format!("There is no tool {name:?}. Those that start tasks are: {known}."),
+            format!("There is no tool {name:?}. Those that start tasks are: {known}. {warning}"),
             None,
         )
     }

@@ -6,13 +6,23 @@ use anyhow::ensure;
 
 use crate::{model::Home, sandbox::ToolUser};
 
-pub fn check(path: &Path, home: &Home, user: ToolUser) -> anyhow::Result<()> {
+pub fn check_apart(path: &Path, home: &Home) -> anyhow::Result<()> {
     let shown = path.display();
-    let state = [home.run(), home.sandboxes(), home.store()];
-    let overlaps = state.iter().any(|state| state.starts_with(path) || path.starts_with(state));
+    // With its journal files.
+    let is_store = path
+        .as_os_str()
+        .as_encoded_bytes()
+        .starts_with(home.store().as_os_str().as_encoded_bytes());
+    let state = [home.run(), home.sandboxes()];
+    let overlaps =
+        is_store || state.iter().any(|state| state.starts_with(path) || path.starts_with(state));
     ensure!(!overlaps, "{shown} overlaps fumehood's own state, where every user's jobs lie");
 
-    let file = path.metadata()?;
+    Ok(())
+}
+
+pub fn check_readable(path: &Path, user: ToolUser) -> anyhow::Result<()> {
+    let (shown, file) = (path.display(), path.metadata()?);
     let class = match () {
         () if file.uid() == user.uid => 6,
         () if file.gid() == user.gid => 3,

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{Service, rules::Rules};
 use crate::{
     catalog::{Arguments, DATABASE, Manifest},
-    model::{Name, Refusal, admin::DatabaseRow, text},
+    model::{Name, Refusal, User, admin::DatabaseRow, text},
     store::Database,
 };
 use prepare::Readiness;
@@ -26,7 +26,7 @@ pub struct Found {
 
 impl Service {
     fn look_at(&self, rules: &Rules, database: &Database) -> anyhow::Result<Found> {
-        let scan = self.scans.current(&database.path, &rules.catalog)?;
+        let scan = self.scans.current(&database.path, &rules.catalog, &self.home)?;
         Ok(Found { name: database.name.clone(), scan })
     }
 
@@ -204,28 +204,43 @@ impl Service {
         let found = self
             .look_at(&rules, &database)
             .with_context(|| format!("can't add {}", path.display()))?;
-        for file in found.scan.forms.iter().flat_map(|form| &form.files) {
-            access::check(&file.source, &self.home, self.jobs.sandboxes.folders.user)?;
-        }
+        let user = self.jobs.sandboxes.folders.user;
+        found.scan.sources().try_for_each(|source| access::check_readable(source, user))?;
         self.store().put_database(&database)?;
         self.offers_changed.send_replace(());
         Ok(self.describe_database(&rules, database, true)?)
     }
 
-    /// Deletes what was prepared from it, and leaves the original as it is.
-    pub(super) fn remove_database(&self, name: &Name) -> anyhow::Result<()> {
-        let _preparing = self.preparing.lock().unwrap();
-        let known = self.store().databases()?.iter().any(|database| database.name == *name);
-        ensure!(known, "there is no database {name}. `fumehood db list` shows them");
-        let readers = self.store().jobs_reading(name)?;
-        ensure!(
-            readers == 0,
-            "{readers} unfinished jobs read {name}. Try again when they have ended"
-        );
-        self.delete_preparations(name, |_| true)?;
-        self.store().remove_database(name)?;
-        self.offers_changed.send_replace(());
-        Ok(())
+    /// Cancels its preparations and deletes what they made. The original stays as it is.
+    pub(super) async fn remove_database(self: &Arc<Self>, name: Name) -> anyhow::Result<()> {
+        let database = name.clone();
+        let preparations = self.with(move |service| {
+            let known = service.store().databases()?.iter().any(|known| known.name == database);
+            ensure!(known, "there is no database {database}. `fumehood db list` shows them");
+            let mut readers = service.store().owners_reading(&database)?;
+            readers.retain(|owner| *owner != User::server());
+            let owners = text::some_of(&readers);
+            ensure!(
+                readers.is_empty(),
+                "unfinished jobs of {owners} read {database}. Try again when they have ended"
+            );
+            Ok(service.store().preparations(&database)?)
+        });
+        for preparation in preparations.await? {
+            self.cancel(&User::server(), &preparation.job).await?;
+        }
+        self.with(move |service| {
+            let _preparing = service.preparing.lock().unwrap();
+            ensure!(
+                service.store().owners_reading(&name)?.is_empty(),
+                "a job has just begun to read {name}"
+            );
+            service.delete_preparations(&name, |_| true)?;
+            service.store().remove_database(&name)?;
+            service.offers_changed.send_replace(());
+            Ok(())
+        })
+        .await
     }
 }
 

@@ -134,12 +134,25 @@ impl Service {
         manifest: &Manifest,
     ) -> Result<Readiness, Refusal> {
         let route = manifest.reads.as_ref().map(|format| self.route(rules, found, format));
-        let small = found.scan.text_bytes() <= self.settings.auto_prepare.0;
+        let small = (1..=self.settings.auto_prepare.0).contains(&found.scan.text_bytes());
         Ok(match route.transpose()?.flatten() {
             Some(route) if route.steps.is_empty() || small => Readiness::Usable,
             Some(_) => Readiness::OnRequest,
             None => Readiness::Impossible,
         })
+    }
+
+    /// Whether it was prepared for this manifest in vain, and never since with success.
+    pub(in crate::service) fn failed_to_prepare(
+        &self,
+        found: &Found,
+        manifest: &Manifest,
+    ) -> Result<bool, Refusal> {
+        let mut tries = self.store().preparations(&found.name)?;
+        tries.retain(|made| {
+            made.version == found.version() && Some(&made.format) == manifest.reads.as_ref()
+        });
+        Ok(!tries.is_empty() && tries.iter().all(|made| made.state == JobState::Failed))
     }
 
     /// Starts what is missing. Returns what a job mounts, and the path that its tool is given.
@@ -155,8 +168,13 @@ impl Service {
         };
         let route = self.route(rules, found, format)?.ok_or_else(impossible)?;
         if !route.steps.is_empty() {
-            if self.store().jobs_reading(&found.name)? == 0 {
-                let deleted = self.delete_preparations(&found.name, |made| !found.can_use(made));
+            if self.store().owners_reading(&found.name)?.is_empty() {
+                // A failure is remembered until the same format is tried again.
+                let outdated = |made: &Preparation| {
+                    made.version != found.version()
+                        || !found.can_use(made) && made.format == *format
+                };
+                let deleted = self.delete_preparations(&found.name, outdated);
                 deleted.map_err(|error| {
                     Refusal::unavailable(format!("An outdated index can't be deleted: {error}."))
                 })?;
@@ -196,9 +214,10 @@ impl Service {
                 arguments,
                 resources,
                 database: Some(source),
-                outputs: Default::default(),
+                outputs: [(recipe.to.clone(), Recipe::output())].into(),
                 failure_patterns: manifest.failure_patterns.clone(),
                 chosen: Default::default(),
+                subject: None,
                 warnings: Vec::new(),
             },
             inputs: Vec::new(),

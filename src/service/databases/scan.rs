@@ -13,10 +13,11 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use sha2::{Digest, Sha256};
 
+use super::access;
 use crate::{
     catalog::{Adoption, Catalog, Manifest},
     formats::collection,
-    model::{Bind, Name, text},
+    model::{Bind, Home, Name, text},
 };
 
 /// One format of a database.
@@ -50,7 +51,12 @@ fn stamp(path: &Path) -> Option<Stamp> {
 pub struct Scans(Mutex<HashMap<PathBuf, Arc<Scan>>>);
 
 impl Scans {
-    pub fn current(&self, path: &Path, catalog: &Catalog) -> anyhow::Result<Arc<Scan>> {
+    pub fn current(
+        &self,
+        path: &Path,
+        catalog: &Catalog,
+        home: &Home,
+    ) -> anyhow::Result<Arc<Scan>> {
         let adoptions: Vec<&Adoption> =
             catalog.manifests().filter_map(|manifest| manifest.adoption.as_ref()).collect();
         let known = self.0.lock().unwrap().get(path).cloned();
@@ -65,6 +71,8 @@ impl Scans {
             return Ok(scan);
         }
         let scan = Arc::new(Scan::of(path, &adoptions)?);
+        // At every scan, since a link may have been pointed elsewhere.
+        scan.sources().try_for_each(|source| access::check_apart(source, home))?;
         self.0.lock().unwrap().insert(path.to_owned(), scan.clone());
         Ok(scan)
     }
@@ -93,11 +101,19 @@ impl Scan {
             fs::read_dir(folder).with_context(|| format!("can't list {}", folder.display()))?;
         let names: BTreeSet<String> =
             entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+        let mut prefixes = BTreeSet::new();
         for adoption in adoptions {
             let listing = Listing { folder, names: &names, adoption };
             // A prefix that only resembles a FASTA's name, as db.dmnd does db.fasta's, may be of anything.
-            let Some(prefix) = listing.prefix(name, source_time.is_some())? else { continue };
-            let files = listing.files(&prefix);
+            let found = listing.prefixes(name, source_time.is_some());
+            prefixes.extend(found.iter().cloned());
+            let several = text::some_of(&Vec::from_iter(&prefixes));
+            ensure!(
+                prefixes.len() < 2,
+                "it holds several databases: {several}. Name one, as FOLDER/PREFIX"
+            );
+            let Some(prefix) = found.into_iter().next() else { continue };
+            let files = listing.files(&prefix)?;
             // An index that is older than its source would give the hits of an earlier version.
             let newest = files
                 .iter()
@@ -150,7 +166,11 @@ impl Scan {
         Ok(())
     }
 
-    /// Its size once it is unzipped.
+    pub fn sources(&self) -> impl Iterator<Item = &Path> {
+        self.forms.iter().flat_map(|form| &form.files).map(|file| file.source.as_path())
+    }
+
+    /// Its size once it is unzipped. A folder isn't measured, and gives 0.
     pub fn text_bytes(&self) -> u64 {
         (self.forms[0].bytes as f64 * self.expansion) as u64
     }
@@ -190,8 +210,8 @@ impl Listing<'_> {
         head.starts_with(&self.adoption.starts_with).then_some(head)
     }
 
-    /// The database that `named` is the prefix or a file of, or else the folder's only one.
-    fn prefix(&self, named: Option<&str>, exactly: bool) -> anyhow::Result<Option<String>> {
+    /// The databases that `named` is the prefix or a file of, or else all of the folder's.
+    fn prefixes(&self, named: Option<&str>, exactly: bool) -> Vec<String> {
         let marked = |name: &'_ String| {
             let mut endings = self.adoption.markers.iter();
             endings.find_map(|ending| name.strip_suffix(ending.as_str()).map(str::to_owned))
@@ -210,21 +230,16 @@ impl Listing<'_> {
             all.iter().any(|other| other != prefix && self.owns(other, &marker))
         };
         prefixes.retain(|prefix| !is_part(prefix) && self.marker(prefix).is_some());
-        ensure!(
-            prefixes.len() < 2,
-            "it holds several databases: {}. Name one, as FOLDER/PREFIX",
-            text::some_of(&prefixes)
-        );
-        Ok(prefixes.pop())
+        prefixes
     }
 
-    fn files(&self, prefix: &str) -> Vec<String> {
+    fn files(&self, prefix: &str) -> anyhow::Result<Vec<String>> {
         let mut prefixes = vec![prefix.to_owned()];
         let mut next = 0;
         while let Some((prefix, includes)) = prefixes.get(next).zip(self.adoption.includes.as_ref())
         {
-            let marker =
-                String::from_utf8_lossy(&self.marker(prefix).unwrap_or_default()).into_owned();
+            let marker = self.marker(prefix).with_context(|| format!("it includes {prefix}, which is not in the same folder. Link that one's files in, and name it without a path"))?;
+            let marker = String::from_utf8_lossy(&marker).into_owned();
             let lists = includes.captures_iter(&marker).filter_map(|captures| captures.get(1));
             for included in lists.flat_map(|list| list.as_str().split_whitespace()) {
                 let included = included.trim_matches('"').to_owned();
@@ -236,6 +251,6 @@ impl Listing<'_> {
         }
         let owned =
             self.names.iter().filter(|name| prefixes.iter().any(|prefix| self.owns(prefix, name)));
-        owned.filter(|name| !self.folder.join(name).is_dir()).cloned().collect()
+        Ok(owned.filter(|name| !self.folder.join(name).is_dir()).cloned().collect())
     }
 }
