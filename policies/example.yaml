@@ -1,4 +1,5 @@
-# Copy this to policy.yaml in fumehood's home, and run `fumehood check`.
+# Each key of `tools`, explained. The other files here add `groups`.
+# Copy one to policy.yaml in fumehood's home, and run `fumehood check`.
 # A running server picks up the change. Jobs that it has already accepted keep their limits.
 
 # Overrides a manifest's resources. The names are those of manifests, so each search engine has

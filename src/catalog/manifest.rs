@@ -69,6 +69,8 @@ impl ManifestFile {
 
 pub struct Manifest {
     pub name: Name,
+    /// The tool that it stands behind, or its own name.
+    pub tool: Name,
     pub description: String,
     /// A tag or a digest. The store pins it to an image ID.
     pub image: String,
@@ -109,6 +111,7 @@ impl Manifest {
             .map_err(|message| Fault::new(&["command"], message))?;
 
         let manifest = Self {
+            tool: file.behind.unwrap_or_else(|| file.name.clone()),
             name: file.name,
             description: file.description.trim().to_owned(),
             image,

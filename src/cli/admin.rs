@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    arguments::{DatabaseCommand, ImageCommand, TokenCommand},
+    arguments::{DatabaseCommand, ImageCommand, TokenCommand, UserCommand},
     show::{self, Output, remark},
 };
 use crate::{
@@ -81,17 +81,22 @@ pub fn stop(home: &Home, output: Output) -> anyhow::Result<()> {
 
 pub fn token(home: &Home, command: TokenCommand, output: Output) -> anyhow::Result<()> {
     match command {
-        TokenCommand::Create { user } => {
-            let token: String = ask(home, &Request::CreateToken { user })?;
+        TokenCommand::Create { user, expires } => {
+            let token: String = ask(home, &Request::CreateToken { user, expires_at: expires })?;
             output.report(&json!({"token": token}), || token.clone())
         }
         TokenCommand::List => {
             let tokens: Vec<TokenRow> = ask(home, &Request::ListTokens)?;
             let row = |token: &TokenRow| {
-                [token.id.clone(), token.user.to_string(), show::local_time(token.created_at)]
+                [
+                    token.id.clone(),
+                    token.user.to_string(),
+                    show::local_time(token.created_at),
+                    token.expires_at.map_or("never".into(), show::local_time),
+                ]
             };
             output.report(&json!({"tokens": tokens}), || {
-                show::table(["ID", "USER", "CREATED"], tokens.iter().map(row))
+                show::table(["ID", "USER", "CREATED", "EXPIRES"], tokens.iter().map(row))
             })
         }
         TokenCommand::Revoke { which } => {
@@ -99,6 +104,40 @@ pub fn token(home: &Home, command: TokenCommand, output: Output) -> anyhow::Resu
             output.report(&json!({"revoked": count}), || format!("Revoked {count}."))
         }
     }
+}
+
+pub fn drain(
+    home: &Home,
+    gpu: Option<String>,
+    drained: bool,
+    output: Output,
+) -> anyhow::Result<()> {
+    let running: usize = ask(home, &Request::Drain { gpu, drained })?;
+    output.report(&json!({"drained": drained, "running": running}), || match drained {
+        true => {
+            format!("Drained until `fumehood resume`. Jobs still running on the server: {running}.")
+        }
+        false => "Resumed.".into(),
+    })
+}
+
+pub fn user(home: &Home, command: UserCommand, output: Output) -> anyhow::Result<()> {
+    let (user, disabled) = match command {
+        UserCommand::Grant { user, hours } => {
+            let total: f64 = ask(home, &Request::GrantHours { user: user.clone(), hours })?;
+            let report = json!({"user": user, "gpu_hours_this_month": total});
+            return output.report(&report, || format!("{user} has {total} GPU hours this month."));
+        }
+        UserCommand::Disable { user } => (user, true),
+        UserCommand::Enable { user } => (user, false),
+    };
+    let cancelled: usize = ask(home, &Request::DisableUser { user: user.clone(), disabled })?;
+    output.report(&json!({"user": user, "disabled": disabled, "cancelled": cancelled}), || {
+        match disabled {
+            true => format!("Disabled {user}. Jobs cancelled: {cancelled}."),
+            false => format!("Enabled {user}."),
+        }
+    })
 }
 
 pub fn image(home: &Home, command: ImageCommand, output: Output) -> anyhow::Result<()> {

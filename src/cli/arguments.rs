@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
 
 use crate::model::{JobId, Name, User};
 
@@ -42,6 +43,30 @@ pub enum Command {
     /// Make and revoke bearer tokens for HTTP
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Change what one user may do
+    #[command(subcommand)]
+    User(UserCommand),
+    /// Start no more jobs. Running ones go on, new ones queue, and it lasts until `resume`
+    Drain {
+        /// Only this card, by its index or UUID
+        #[arg(long)]
+        gpu: Option<String>,
+    },
+    /// Start jobs again, on the server and every card
+    Resume {
+        /// Only this card, by its index or UUID
+        #[arg(long)]
+        gpu: Option<String>,
+    },
+    /// Show who called and ran what
+    Audit {
+        #[command(flatten)]
+        report: Report,
+        #[arg(long, default_value_t = 1000)]
+        limit: u32,
+    },
+    /// Show each user's jobs and GPU time, by default for this month
+    Usage(Report),
     /// Check the settings, the policy and the manifests
     #[cfg(server)]
     Check,
@@ -155,7 +180,12 @@ pub enum DatabaseCommand {
 #[derive(Subcommand)]
 pub enum TokenCommand {
     /// Print a new token. It is shown only this once
-    Create { user: User },
+    Create {
+        user: User,
+        /// How long it works, such as 12h or 90d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = time_from_now)]
+        expires: Option<Timestamp>,
+    },
     /// List the tokens' ids and users
     List,
     /// Revoke one token by its id, or all of a user's
@@ -163,6 +193,38 @@ pub enum TokenCommand {
         #[arg(value_name = "ID|USER")]
         which: String,
     },
+}
+
+fn time_from_now(text: &str) -> Result<Timestamp, &'static str> {
+    let later =
+        |span: Span| Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_add(span).ok();
+    let time = text.parse().ok().filter(|span: &Span| span.is_positive()).and_then(later);
+    time.map(|time| time.timestamp()).ok_or("expected a time such as 12h, 90d or 1y")
+}
+
+#[derive(Subcommand)]
+pub enum UserCommand {
+    /// Add GPU hours for this month
+    Grant { user: User, hours: f64 },
+    /// Block every credential of theirs, and cancel their jobs
+    Disable { user: User },
+    /// Let a disabled user in again
+    Enable { user: User },
+}
+
+#[derive(Args)]
+pub struct Report {
+    #[arg(long)]
+    pub user: Option<User>,
+    /// The first day, in UTC
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    pub since: Option<Date>,
+    /// The last day, in UTC
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    pub until: Option<Date>,
+    /// Report as CSV
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
 }
 
 #[derive(Args)]

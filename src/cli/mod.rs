@@ -5,6 +5,7 @@ mod arguments;
 mod connect;
 mod demo;
 mod jobs;
+mod record;
 mod run;
 #[cfg(server)]
 mod serve;
@@ -55,6 +56,11 @@ fn execute(command: Command, output: Output) -> anyhow::Result<ExitCode> {
         Command::Stop => admin::stop(&home, output)?,
         Command::Connect(request) => connect::run(&home, &request)?,
         Command::Token(command) => admin::token(&home, command, output)?,
+        Command::User(command) => admin::user(&home, command, output)?,
+        Command::Drain { gpu } => admin::drain(&home, gpu, true, output)?,
+        Command::Resume { gpu } => admin::drain(&home, gpu, false, output)?,
+        Command::Audit { report, limit } => record::audit(&home, &report, limit, output)?,
+        Command::Usage(report) => record::usage(&home, &report, output)?,
         Command::Image(command) => admin::image(&home, command, output)?,
         Command::Db(command) => admin::database(&home, command, output)?,
     }

@@ -48,7 +48,7 @@ impl Document {
     /// `None` for a file that holds only comments.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<Option<T>, FileError> {
         // Otherwise `enum: [yes, no]` and a residue called N turn into booleans.
-        let options = serde_saphyr::options! { strict_booleans: true };
+        let options = serde_saphyr::options! { strict_booleans: true, coerce_quoted_scalars: true };
         serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
             let rendered = error.without_snippet().to_string();
             let message = rendered.rsplit_once(" at line ");

@@ -13,10 +13,10 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{Jobs, run::Run};
 use crate::{
-    model::{Failure, FailureKind, JobId, JobState, Outcome, SandboxId, Ticket},
+    model::{Failure, FailureKind, GpuId, JobId, JobState, Outcome, SandboxId, Ticket, User},
     sandbox::{RETRY_PAUSE, Spec},
-    schedule::{Pool, Queues, Shortage},
-    store::{Attempt, Unfinished},
+    schedule::{Allowance, Obstacle, Place, Pool, Queues, Shares},
+    store::{Attempt, Hold, Unfinished},
 };
 
 const HOUSEKEEPING: Duration = Duration::from_secs(2);
@@ -29,9 +29,11 @@ pub enum Event {
     Finished(JobId, Option<Spec>),
     QueuedAgain(Ticket),
     Released(Pool),
+    /// The policy or a hold.
+    PolicyChanged,
     /// What the last server left behind is gone.
     Swept,
-    Explain(JobId, oneshot::Sender<Option<Wait>>),
+    Explain(JobId, oneshot::Sender<Option<(Wait, Option<Place>)>>),
     Describe(oneshot::Sender<Snapshot>),
     Stop(oneshot::Sender<Snapshot>),
 }
@@ -39,10 +41,13 @@ pub enum Event {
 #[derive(Debug, Clone, Copy)]
 pub enum Wait {
     OtherJobs,
-    Short(Shortage),
+    Behind(Obstacle),
     /// It would fit, but what is free is held for an earlier job.
     Turn,
     DiskSpace,
+    Drained,
+    /// Every card that its owner may use is drained, or the policy has taken them away.
+    NoCard,
 }
 
 #[derive(Debug, Default)]
@@ -59,7 +64,10 @@ pub struct Dispatcher {
     dependents: HashMap<JobId, Vec<JobId>>,
     queues: Queues,
     /// With the way to cancel each.
-    running: HashMap<JobId, watch::Sender<bool>>,
+    running: HashMap<JobId, (Ticket, watch::Sender<bool>)>,
+    shares: Shares,
+    /// From the policy, for each user who has had a job since it changed.
+    allowances: HashMap<User, Allowance>,
     used: Pool,
     disk_is_low: bool,
     /// Until then an orphan may hold any card.
@@ -74,6 +82,8 @@ impl Dispatcher {
             dependents: HashMap::new(),
             queues: Queues::default(),
             running: HashMap::new(),
+            shares: Shares::default(),
+            allowances: HashMap::new(),
             used: Pool::default(),
             disk_is_low: false,
             swept: false,
@@ -90,13 +100,17 @@ impl Dispatcher {
         let mut housekeeping = tokio::time::interval(HOUSEKEEPING);
         // A container whose creation was under way when the last server died appears late.
         let mut next_sweep = Instant::now() + HOUSEKEEPING / 2;
+        let mut counted_until = Instant::now();
         loop {
             self.admit();
             tokio::select! {
-                Some(event) = inbox.recv() => match event {
-                    Event::Stop(reply) => return self.stop(reply).await,
-                    event => self.handle(event),
-                },
+                Some(event) = inbox.recv() => {
+                    self.shares.advance(std::mem::replace(&mut counted_until, Instant::now()).elapsed());
+                    match event {
+                        Event::Stop(reply) => return self.stop(reply).await,
+                        event => self.handle(event),
+                    }
+                }
                 _ = housekeeping.tick() => {
                     let free_disk = self.jobs.with(|jobs| jobs.sandboxes.folders.free_disk()).await;
                     self.disk_is_low = free_disk.is_ok_and(|free| free < self.jobs.min_free_disk);
@@ -138,9 +152,13 @@ impl Dispatcher {
             Event::Cancel(job) => self.cancel(&job),
             Event::Finished(job, spec) => self.finished(&job, spec),
             Event::QueuedAgain(ticket) => {
-                let cancel = self.running.remove(&ticket.job);
-                let cancel_requested = cancel.is_some_and(|cancel| *cancel.borrow());
+                let cancel_requested = self.end_run(&ticket.job);
                 self.accept(Unfinished { ticket, waits_for: Vec::new(), cancel_requested });
+            }
+            Event::PolicyChanged => {
+                self.allowances.clear();
+                // A spare has its card open, and an admin who drains it wants it let go.
+                self.jobs.sandboxes.discard_spares_if(|spec| !self.admits(spec.gpu.as_ref()));
             }
             Event::Swept => self.swept = true,
             Event::Released(share) => self.used.subtract(&share),
@@ -151,7 +169,8 @@ impl Dispatcher {
 
     fn accept(&mut self, job: Unfinished) {
         let ticket = job.ticket;
-        if job.cancel_requested {
+        // A call may have been on its way when its user was disabled.
+        if job.cancel_requested || self.jobs.is_held(&Hold::User(ticket.owner.clone())) {
             self.conclude(ticket, JobState::Cancelled, Outcome::default());
         } else if self.jobs.capacity.lacks(ticket.demand).is_some() {
             let message = "This server no longer has the CPUs, memory or GPU that the job was accepted with. Run it again.";
@@ -171,13 +190,22 @@ impl Dispatcher {
         let blocked = self.blocked.remove(job).map(|(ticket, _)| ticket);
         if let Some(ticket) = blocked.or_else(|| self.queues.remove(job)) {
             self.conclude(ticket, JobState::Cancelled, Outcome::default());
-        } else if let Some(cancel) = self.running.get(job) {
+        } else if let Some((_, cancel)) = self.running.get(job) {
             cancel.send_replace(true);
         }
     }
 
+    /// Returns whether it had been cancelled.
+    fn end_run(&mut self, job: &JobId) -> bool {
+        let Some((ticket, cancel)) = self.running.remove(job) else {
+            return false;
+        };
+        self.shares.end(&ticket.owner, ticket.demand);
+        *cancel.borrow()
+    }
+
     fn finished(&mut self, job: &JobId, spec: Option<Spec>) {
-        self.running.remove(job);
+        self.end_run(job);
         // A job whose input failed finds that out as it starts.
         for dependent in self.dependents.remove(job).unwrap_or_default() {
             if let Some((ticket, waits)) = self.blocked.remove(&dependent) {
@@ -188,14 +216,25 @@ impl Dispatcher {
             }
         }
         // While jobs wait, the engine's time is better spent on their own sandboxes.
-        if let Some(spec) = spec.filter(|_| self.queues.waiting() == 0) {
+        if let Some(spec) =
+            spec.filter(|spec| self.queues.waiting() == 0 && self.admits(spec.gpu.as_ref()))
+        {
             self.jobs.sandboxes.start_spare(spec);
         }
     }
 
+    /// Whether neither the server nor this card is drained.
+    fn admits(&self, gpu: Option<&GpuId>) -> bool {
+        let holds = gpu.cloned().map(Hold::Gpu).into_iter().chain([Hold::Server]);
+        !holds.into_iter().any(|hold| self.jobs.is_held(&hold))
+    }
+
     fn admit(&mut self) {
         while !self.disk_is_low
-            && let Some((ticket, share)) = self.queues.next(&self.free())
+            && self.admits(None)
+            && let Some((ticket, share)) = self.queues.next(&self.free(), &self.shares, |user| {
+                allowance(&mut self.allowances, &self.jobs, user)
+            })
         {
             let more_to_come = self.queues.has_like(&ticket);
             tokio::spawn(self.begin(ticket, share, false).start(more_to_come));
@@ -205,7 +244,8 @@ impl Dispatcher {
 
     fn begin(&mut self, ticket: Ticket, share: Pool, cancelled: bool) -> Run {
         let (cancel, cancelled) = watch::channel(cancelled);
-        self.running.insert(ticket.job.clone(), cancel);
+        self.running.insert(ticket.job.clone(), (ticket.clone(), cancel));
+        self.shares.start(&ticket.owner, ticket.demand);
         self.used.add(&share);
         Run::new(self.jobs.clone(), ticket, share, cancelled)
     }
@@ -223,16 +263,20 @@ impl Dispatcher {
         free
     }
 
-    fn explain(&self, job: &JobId) -> Option<Wait> {
+    fn explain(&mut self, job: &JobId) -> Option<(Wait, Option<Place>)> {
         if self.blocked.contains_key(job) {
-            return Some(Wait::OtherJobs);
+            return Some((Wait::OtherJobs, None));
         }
-        let shortage = self.free().lacks(self.queues.get(job)?.demand);
-        Some(match shortage {
+        let (Ticket { owner, demand, .. }, place) = self.queues.find(job)?;
+        let allowance = allowance(&mut self.allowances, &self.jobs, owner);
+        let wait = match allowance.obstacle(self.shares.running(owner), *demand, &self.free()) {
+            _ if !self.admits(None) => Wait::Drained,
+            _ if demand.gpu && allowance.gpus.as_ref().is_some_and(Vec::is_empty) => Wait::NoCard,
             _ if self.disk_is_low => Wait::DiskSpace,
-            Some(shortage) => Wait::Short(shortage),
+            Some(obstacle) => Wait::Behind(obstacle),
             None => Wait::Turn,
-        })
+        };
+        Some((wait, Some(place)))
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -245,14 +289,27 @@ impl Dispatcher {
 
     /// Gives the removals that are under way a moment. The next server sweeps up any that aren't done.
     async fn stop(self, reply: oneshot::Sender<Snapshot>) {
-        self.jobs.sandboxes.discard_spares();
+        self.jobs.sandboxes.discard_spares_if(|_| true);
         let deadline = Instant::now() + Duration::from_secs(10);
-        let going_on = || self.running.values().filter(|cancel| !cancel.is_closed()).count();
+        let going_on = || self.running.values().filter(|(_, cancel)| !cancel.is_closed()).count();
         while self.jobs.sandboxes.has_more_than(going_on()) && Instant::now() < deadline {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         let _ = reply.send(Snapshot { running: going_on(), ..self.snapshot() });
     }
+}
+
+fn allowance(known: &mut HashMap<User, Allowance>, jobs: &Jobs, user: &User) -> Allowance {
+    let from_policy = || {
+        let rights = jobs.policy().rights(user);
+        let cards = jobs.cards.iter().filter(|card| rights.may_use_gpu(card.index, &card.id));
+        let cards = cards.filter(|card| !jobs.is_held(&Hold::Gpu(card.id.clone())));
+        Allowance {
+            max_running: rights.max_running(),
+            gpus: Some(cards.map(|card| card.id.clone()).collect()),
+        }
+    };
+    known.entry(user.clone()).or_insert_with(from_policy).clone()
 }
 
 /// Returns whether the engine answered.

@@ -5,20 +5,25 @@ mod collect;
 mod dispatcher;
 pub mod log;
 mod outputs;
+mod quota;
 mod run;
 mod verdict;
 mod watch;
 
-use std::sync::Arc;
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+};
 
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    host::{blocking, machine},
-    model::{JobId, Name},
+    host::{blocking, gpus::Card, machine},
+    model::{JobId, Name, User},
+    policy::Policy,
     sandbox::Sandboxes,
-    schedule::Pool,
-    store::{self, NewJob, Store},
+    schedule::{Place, Pool},
+    store::{self, Hold, NewJob, Store},
 };
 pub use board::{Board, Live};
 use dispatcher::{Dispatcher, Event};
@@ -32,6 +37,9 @@ pub struct Jobs {
     pub board: Board,
     pub capacity: Pool,
     pub min_free_disk: u64,
+    cards: Vec<Card>,
+    policy: Mutex<Arc<Policy>>,
+    holds: Mutex<HashSet<Hold>>,
     boot: String,
     events: mpsc::UnboundedSender<Event>,
 }
@@ -42,15 +50,20 @@ impl Jobs {
         store: Store,
         sandboxes: Arc<Sandboxes>,
         capacity: Pool,
+        cards: Vec<Card>,
+        policy: Arc<Policy>,
         min_free_disk: u64,
     ) -> anyhow::Result<Arc<Self>> {
         let (events, inbox) = mpsc::unbounded_channel();
         let jobs = Arc::new(Self {
+            holds: Mutex::new(store.holds()?),
             store,
             sandboxes,
             board: Board::default(),
             capacity,
             min_free_disk,
+            cards,
+            policy: Mutex::new(policy),
             boot: machine::boot_id()?,
             events,
         });
@@ -75,8 +88,39 @@ impl Jobs {
         let _ = self.events.send(event);
     }
 
-    /// Blocks until the job is on disk.
-    pub fn submit(&self, job: &NewJob) -> store::Result<JobId> {
+    pub fn is_held(&self, hold: &Hold) -> bool {
+        self.holds.lock().unwrap().contains(hold)
+    }
+
+    /// Blocks.
+    pub fn set_hold(&self, hold: Hold, held: bool) -> store::Result<()> {
+        let mut holds = self.holds.lock().unwrap();
+        self.store.set_hold(&hold, held)?;
+        if held {
+            holds.insert(hold)
+        } else {
+            holds.remove(&hold)
+        };
+        self.send(Event::PolicyChanged);
+        Ok(())
+    }
+
+    pub fn cancel_all(&self, owner: &User) -> store::Result<usize> {
+        self.store.request_cancel_all(owner, |job| self.send(Event::Cancel(job)))
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.lock().unwrap().clone()
+    }
+
+    /// Queued jobs start by the new policy. Running ones keep their cards.
+    pub fn set_policy(&self, policy: Arc<Policy>) {
+        *self.policy.lock().unwrap() = policy;
+        self.send(Event::PolicyChanged);
+    }
+
+    /// Blocks until the job is on disk. `None` if its owner has too many queued.
+    pub fn submit(&self, job: &NewJob) -> store::Result<Option<JobId>> {
         self.store.submit(job, |job| self.send(Event::Accepted(job)))
     }
 
@@ -96,7 +140,7 @@ impl Jobs {
     }
 
     /// `None` once it has left the queue.
-    pub async fn why_waiting(&self, job: &JobId) -> Option<Wait> {
+    pub async fn why_waiting(&self, job: &JobId) -> Option<(Wait, Option<Place>)> {
         self.ask(|reply| Event::Explain(job.clone(), reply)).await.flatten()
     }
 

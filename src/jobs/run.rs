@@ -92,6 +92,13 @@ impl Run {
         let job = self.jobs.load(&self.ticket).await;
         let plan = job.plan;
         let gpu = self.share.gpus.first().cloned();
+        if gpu.is_some() {
+            let owner = self.ticket.owner.clone();
+            let hours = self.jobs.insist(move |jobs| jobs.gpu_hours(&owner)).await;
+            if hours.is_spent() {
+                return Err(Some(Failure::new(FailureKind::QuotaExceeded, hours.explain())));
+            }
+        }
         let spec = Spec::new(&plan, gpu.clone(), self.database_binds(&plan).await?);
         let mut sandbox = self.acquire(&spec, more_to_come).await?;
 
@@ -194,6 +201,7 @@ impl Run {
         let ending = if attempt.boot == self.jobs.boot {
             let watcher = Watcher {
                 jobs: &self.jobs,
+                owner: &self.ticket.owner,
                 resources: plan.resources,
                 cancelled: self.cancelled.clone(),
                 feed: &self.feed,

@@ -42,12 +42,16 @@ pub fn judge(plan: &Plan, evidence: &Evidence) -> Verdict {
     let failure = match (evidence.ending, evidence.stop_reason) {
         (
             Ending::Reported(Report { end: End::Exited(0), oom_kills: 0, .. }),
-            None | Some(StopReason::Deadline),
+            None | Some(StopReason::Deadline | StopReason::GpuHours),
         ) if !over_disk => {
             return Verdict::RanToEnd;
         }
         _ if evidence.cancelled => return Verdict::Cancelled,
         (_, Some(StopReason::Deadline)) => timed_out(plan),
+        (_, Some(StopReason::GpuHours)) => Failure::new(
+            FailureKind::QuotaExceeded,
+            "It was stopped when your GPU hours for this month ran out. check_gpu_status shows when they reset, and an admin can grant more.",
+        ),
         (_, Some(StopReason::DiskCap)) => disk_limit(plan),
         (_, Some(StopReason::DiskFull)) => Failure::new(
             FailureKind::DiskLimit,

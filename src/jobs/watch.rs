@@ -12,7 +12,7 @@ use tokio::{sync::watch, time::sleep};
 use super::{Jobs, Live, log, verdict::Ending};
 use crate::{
     host::blocking,
-    model::{Resources, StopReason},
+    model::{Resources, StopReason, User},
     sandbox::{Event, Folder, Sandbox, tree},
     shim::frame::Frame,
     store::Attempt,
@@ -24,6 +24,7 @@ const DISK_CHECK: Duration = Duration::from_millis(200);
 
 pub struct Watcher<'a> {
     pub jobs: &'a Arc<Jobs>,
+    pub owner: &'a User,
     pub resources: Resources,
     pub cancelled: watch::Receiver<bool>,
     pub feed: &'a watch::Sender<Live>,
@@ -103,6 +104,7 @@ impl Watcher<'_> {
         tokio::select! {
             true = cancelled.wait_for(|cancelled| *cancelled).map(|seen| seen.is_ok()) => None,
             () = sleep(left) => Some(StopReason::Deadline),
+            () = self.jobs.until_hours_are_spent(self.owner), if self.resources.gpu => Some(StopReason::GpuHours),
             reason = self.watch_disk(folder) => Some(reason),
         }
     }

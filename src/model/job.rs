@@ -62,6 +62,7 @@ pub enum StopReason {
     Deadline,
     DiskCap,
     DiskFull,
+    GpuHours,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +76,7 @@ pub enum FailureKind {
     BadOutput,
     ToolError,
     Infrastructure,
+    QuotaExceeded,
 }
 
 impl std::fmt::Display for FailureKind {

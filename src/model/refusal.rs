@@ -8,6 +8,7 @@ pub enum RefusalKind {
     InvalidInput,
     NotFound,
     Forbidden,
+    QuotaExceeded,
     Unavailable,
 }
 

@@ -10,9 +10,10 @@ use std::{
 use bytesize::ByteSize;
 use serde::Deserialize;
 
+use super::Rights;
 use crate::{
     formats::yaml::{Document, Fault, FileError, Period},
-    model::{GpuId, Home, User},
+    model::{GpuId, Home, Name, User},
 };
 
 #[derive(Debug, Deserialize)]
@@ -133,6 +134,12 @@ impl TryFrom<String> for GpuChoice {
     }
 }
 
+impl GpuChoice {
+    pub fn names(&self, index: u32, id: &GpuId) -> bool {
+        *self == Self::Index(index) || matches!(self, Self::Uuid(own) if own == id)
+    }
+}
+
 impl std::fmt::Display for GpuChoice {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -147,9 +154,15 @@ impl std::fmt::Display for GpuChoice {
 #[serde(deny_unknown_fields)]
 pub struct InputRoot {
     path: String,
+    /// Everyone, if left out.
+    groups: Option<Vec<Name>>,
 }
 
 impl InputRoot {
+    pub fn is_open_to(&self, rights: &Rights) -> bool {
+        self.groups.as_ref().is_none_or(|groups| groups.iter().any(|group| rights.is_in(group)))
+    }
+
     /// The part of the path that is the same for everyone, and the rest for this user.
     pub fn split(&self, user: &User) -> (PathBuf, PathBuf) {
         let personal = |part: &Component| part.as_os_str().to_string_lossy().contains("{user}");

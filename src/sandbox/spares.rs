@@ -104,7 +104,8 @@ impl Sandboxes {
         waiting.extract_if(.., must_go).for_each(Spare::discard);
     }
 
-    pub fn discard_spares(&self) {
-        self.spares.waiting.lock().unwrap().drain(..).for_each(Spare::discard);
+    pub fn discard_spares_if(&self, unwanted: impl Fn(&Spec) -> bool) {
+        let mut waiting = self.spares.waiting.lock().unwrap();
+        waiting.extract_if(.., |spare| unwanted(&spare.spec)).for_each(Spare::discard);
     }
 }

@@ -1,82 +1,85 @@
 //! Who runs next. Pure: no clock, no I/O and no async, so tests drive the real code.
 //!
 //! Jobs wait in one queue for each owner, priority and demand, and only the heads are looked at.
-//! The first head that doesn't fit holds what it needs, so smaller jobs fill only the gaps that
-//! it leaves and can't starve it.
+//! They go by priority, then by whose recent use is least, then by age. A head that doesn't fit
+//! holds what it needs, so smaller jobs fill only the gaps that it leaves.
 
+mod pool;
+mod shares;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, HashMap},
-};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::model::{Demand, GpuId, JobId, Priority, Ticket, User};
+pub use pool::{Pool, Shortage};
+pub use shares::Shares;
 
-/// CPUs, memory and cards: the host's, those in use, or those of one job.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Pool {
-    pub millicpus: u64,
-    pub memory: u64,
-    pub gpus: Vec<GpuId>,
+/// A head gains a level of priority each time that it has been passed over this often. Counting
+/// time would let a backlog of long jobs age its way ahead of a newcomer.
+const PASSES_PER_LEVEL: u32 = 20;
+
+/// What the policy allows one user at a time.
+#[derive(Debug, Clone, Default)]
+pub struct Allowance {
+    pub max_running: Option<u32>,
+    /// `None` for any card.
+    pub gpus: Option<Vec<GpuId>>,
+}
+
+impl Allowance {
+    fn part_of(&self, pool: &Pool) -> Pool {
+        let mut part = pool.clone();
+        part.gpus.retain(|gpu| self.gpus.as_ref().is_none_or(|set| set.contains(gpu)));
+        part
+    }
+
+    /// What keeps a job from starting in `pool`.
+    pub fn obstacle(&self, running: u32, demand: Demand, pool: &Pool) -> Option<Obstacle> {
+        match self.max_running {
+            Some(most) if running >= most => Some(Obstacle::OwnJobs(most)),
+            _ => self.part_of(pool).lacks(demand).map(Obstacle::Short),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Shortage {
-    Gpu,
-    Memory,
-    Cpus,
+pub enum Obstacle {
+    /// Its owner runs this many, which is their limit.
+    OwnJobs(u32),
+    Short(Shortage),
 }
 
-impl Pool {
-    pub fn of(demand: Demand, gpu: Option<GpuId>) -> Self {
-        Self { millicpus: demand.millicpus, memory: demand.memory, gpus: gpu.into_iter().collect() }
-    }
-
-    pub fn lacks(&self, demand: Demand) -> Option<Shortage> {
-        if demand.gpu && self.gpus.is_empty() {
-            Some(Shortage::Gpu)
-        } else if demand.memory > self.memory {
-            Some(Shortage::Memory)
-        } else {
-            (demand.millicpus > self.millicpus).then_some(Shortage::Cpus)
-        }
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        self.millicpus += other.millicpus;
-        self.memory += other.memory;
-        self.gpus.extend(other.gpus.iter().cloned());
-    }
-
-    pub fn subtract(&mut self, other: &Self) {
-        self.millicpus = self.millicpus.saturating_sub(other.millicpus);
-        self.memory = self.memory.saturating_sub(other.memory);
-        self.gpus.retain(|gpu| !other.gpus.contains(gpu));
-    }
-
-    fn share_for(&self, demand: Demand) -> Self {
-        Self::of(demand, self.gpus.first().filter(|_| demand.gpu).cloned())
-    }
+/// Fair share decides as cards come free, so no place in one line can be promised.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Place {
+    pub own_jobs_ahead: usize,
+    pub other_users_waiting: usize,
 }
 
-type QueueKey = (Reverse<Priority>, User, Demand);
+type QueueKey = (User, Priority, Demand);
+
+#[derive(Default)]
+struct Queue {
+    jobs: BTreeMap<i64, JobId>,
+    /// How often another job was started on what its head could have had.
+    passes: u32,
+}
 
 #[derive(Default)]
 pub struct Queues {
-    queues: BTreeMap<QueueKey, BTreeMap<i64, JobId>>,
+    queues: BTreeMap<QueueKey, Queue>,
     tickets: HashMap<JobId, Ticket>,
 }
 
 fn key(ticket: &Ticket) -> QueueKey {
-    (Reverse(ticket.priority), ticket.owner.clone(), ticket.demand)
+    (ticket.owner.clone(), ticket.priority, ticket.demand)
 }
 
 impl Queues {
     pub fn push(&mut self, ticket: Ticket) {
         let queue = self.queues.entry(key(&ticket)).or_default();
-        queue.insert(ticket.number, ticket.job.clone());
+        queue.jobs.insert(ticket.number, ticket.job.clone());
         self.tickets.insert(ticket.job.clone(), ticket);
     }
 
@@ -84,15 +87,21 @@ impl Queues {
         let ticket = self.tickets.remove(job)?;
         let key = key(&ticket);
         let queue = self.queues.get_mut(&key)?;
-        queue.remove(&ticket.number);
-        if queue.is_empty() {
+        if queue.jobs.keys().next() == Some(&ticket.number) {
+            queue.passes = 0;
+        }
+        queue.jobs.remove(&ticket.number);
+        if queue.jobs.is_empty() {
             self.queues.remove(&key);
         }
         Some(ticket)
     }
 
-    pub fn get(&self, job: &JobId) -> Option<&Ticket> {
-        self.tickets.get(job)
+    pub fn find(&self, job: &JobId) -> Option<(&Ticket, Place)> {
+        let ticket = self.tickets.get(job)?;
+        let users: HashSet<&User> = self.queues.keys().map(|(user, ..)| user).collect();
+        let own_jobs_ahead = self.queues.get(&key(ticket))?.jobs.range(..ticket.number).count();
+        Some((ticket, Place { own_jobs_ahead, other_users_waiting: users.len() - 1 }))
     }
 
     pub fn has_like(&self, ticket: &Ticket) -> bool {
@@ -104,21 +113,39 @@ impl Queues {
     }
 
     /// Takes the next job that may start, with its share of `free`.
-    pub fn next(&mut self, free: &Pool) -> Option<(Ticket, Pool)> {
-        let heads = self.queues.values().filter_map(|queue| queue.values().next());
-        let mut heads: Vec<&Ticket> = heads.map(|job| &self.tickets[job]).collect();
-        heads.sort_by_key(|ticket| (Reverse(ticket.priority), ticket.number));
+    pub fn next(
+        &mut self,
+        free: &Pool,
+        shares: &Shares,
+        mut allowance: impl FnMut(&User) -> Allowance,
+    ) -> Option<(Ticket, Pool)> {
+        let mut heads = Vec::new();
+        for ((user, priority, demand), queue) in &mut self.queues {
+            let allowance = allowance(user);
+            // Its owner's jobs or a card may take hours, and the CPUs shouldn't idle until then.
+            let obstacle = allowance.obstacle(shares.running(user), *demand, free);
+            if !matches!(obstacle, Some(Obstacle::OwnJobs(_) | Obstacle::Short(Shortage::Gpu))) {
+                let level = *priority as u32 + queue.passes / PASSES_PER_LEVEL;
+                heads.push((level, shares.standing(user), *demand, allowance, queue));
+            }
+        }
+        heads.sort_by(|a, b| {
+            let oldest = || a.4.jobs.keys().next().cmp(&b.4.jobs.keys().next());
+            b.0.cmp(&a.0).then(a.1.total_cmp(&b.1)).then_with(oldest)
+        });
 
         let mut unheld = free.clone();
-        for head in heads {
-            let share = unheld.share_for(head.demand);
-            match unheld.lacks(head.demand) {
-                None => return Some((self.remove(&head.job.clone())?, share)),
-                // A card may be hours away, and the CPUs shouldn't idle until then.
+        let (job, share) = heads.iter().find_map(|(.., demand, allowance, queue)| {
+            let own = allowance.part_of(&unheld);
+            let share = own.share_for(*demand);
+            match own.lacks(*demand) {
+                None => return Some((queue.jobs.values().next()?.clone(), share)),
                 Some(Shortage::Gpu) => {}
                 Some(_) => unheld.subtract(&share),
             }
-        }
-        None
+            None
+        })?;
+        heads.into_iter().for_each(|(.., queue)| queue.passes += 1);
+        Some((self.remove(&job)?, share))
     }
 }

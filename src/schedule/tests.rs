@@ -1,79 +1,204 @@
+use std::time::Duration;
+
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
 
-fn host() -> Pool {
-    let gpus = ["GPU-a", "GPU-b"].map(|id| id.parse().unwrap());
-    Pool { millicpus: 8, memory: 16, gpus: gpus.into() }
+const CPUS: u64 = 8;
+const MEMORY: u64 = 16;
+
+fn gpu(name: &str) -> GpuId {
+    format!("GPU-{name}").parse().unwrap()
 }
 
-fn ticket(number: i64, millicpus: u64, memory: u64, gpu: bool) -> Ticket {
-    Ticket {
-        job: JobId::random(),
-        number,
-        owner: format!("user{}", number % 3).parse().unwrap(),
-        priority: Priority::Normal,
-        demand: Demand { millicpus, memory, gpu },
+/// User 0 may have only the first card, and user 1 only one job at a time.
+fn allowance(user: &User) -> Allowance {
+    match user.as_str() {
+        "user0" => Allowance { gpus: Some(vec![gpu("a")]), ..Default::default() },
+        "user1" => Allowance { max_running: Some(1), ..Default::default() },
+        _ => Allowance::default(),
     }
 }
 
-fn started(tickets: Vec<Ticket>, mut free: Pool) -> Vec<i64> {
-    let mut queues = Queues::default();
-    tickets.into_iter().for_each(|ticket| queues.push(ticket));
-    let next = || {
-        let (ticket, share) = queues.next(&free)?;
-        free.subtract(&share);
-        Some(ticket.number)
-    };
-    std::iter::from_fn(next).collect()
+/// A host, run as the dispatcher runs it.
+#[derive(Default)]
+struct Host {
+    queues: Queues,
+    shares: Shares,
+    running: Vec<(Ticket, Pool)>,
+    submitted: i64,
 }
+
+impl Host {
+    fn submit(
+        &mut self,
+        user: usize,
+        priority: Priority,
+        (millicpus, memory, gpu): (u64, u64, bool),
+    ) -> i64 {
+        self.submitted += 1;
+        let (owner, demand) =
+            (format!("user{user}").parse().unwrap(), Demand { millicpus, memory, gpu });
+        self.queues.push(Ticket {
+            job: JobId::random(),
+            number: self.submitted,
+            owner,
+            priority,
+            demand,
+        });
+        self.submitted
+    }
+
+    fn free(&self) -> Pool {
+        let mut free = Pool { millicpus: CPUS, memory: MEMORY, gpus: vec![gpu("a"), gpu("b")] };
+        self.running.iter().for_each(|(_, share)| free.subtract(share));
+        free
+    }
+
+    /// Returns the numbers of the jobs that it starts.
+    fn admit(&mut self) -> Vec<i64> {
+        let next = || {
+            let (ticket, share) = self.queues.next(&self.free(), &self.shares, allowance)?;
+            self.shares.start(&ticket.owner, ticket.demand);
+            self.running.push((ticket.clone(), share));
+            Some(ticket.number)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    /// An hour passes, and one job ends.
+    fn finish(&mut self, which: usize) {
+        self.shares.advance(Duration::from_secs(3600));
+        if !self.running.is_empty() {
+            let (ticket, _) = self.running.remove(which % self.running.len());
+            self.shares.end(&ticket.owner, ticket.demand);
+        }
+    }
+
+    fn check(&self) {
+        let mut used = Pool::default();
+        for (ticket, share) in &self.running {
+            let allowance = allowance(&ticket.owner);
+            assert_eq!(allowance.part_of(share), *share, "a card outside its owner's set");
+            assert_eq!(share.gpus.len(), usize::from(ticket.demand.gpu));
+            assert!(share.gpus.iter().all(|gpu| !used.gpus.contains(gpu)), "a card is shared");
+            assert!(
+                allowance.max_running.is_none_or(|most| self.shares.running(&ticket.owner) <= most)
+            );
+            used.add(share);
+        }
+        assert!(used.millicpus <= CPUS && used.memory <= MEMORY);
+
+        // What would fit waits only while some job that could be started holds CPUs or memory.
+        let obstacle = |ticket: &Ticket| {
+            allowance(&ticket.owner).obstacle(
+                self.shares.running(&ticket.owner),
+                ticket.demand,
+                &self.free(),
+            )
+        };
+        let obstacles: Vec<_> = self.queues.tickets.values().map(obstacle).collect();
+        let holds = |obstacle: &Option<Obstacle>| {
+            matches!(obstacle, Some(Obstacle::Short(Shortage::Cpus | Shortage::Memory)))
+        };
+        assert!(!obstacles.contains(&None) || obstacles.iter().any(holds), "something idles");
+    }
+}
+
+const SMALL: (u64, u64, bool) = (1, 1, false);
+const ON_GPU: (u64, u64, bool) = (1, 1, true);
 
 #[test]
 fn a_higher_priority_goes_first_and_then_the_oldest() {
-    let urgent = Ticket { priority: Priority::High, ..ticket(3, 1, 1, false) };
-    let tickets = vec![ticket(2, 1, 1, false), urgent, ticket(1, 2, 1, false)];
-    assert_eq!(started(tickets, host()), [3, 1, 2]);
+    let mut host = Host::default();
+    for (user, priority) in
+        [(2, Priority::Low), (3, Priority::Normal), (4, Priority::Normal), (5, Priority::High)]
+    {
+        host.submit(user, priority, SMALL);
+    }
+    assert_eq!(host.admit(), [4, 2, 3, 1]);
 }
 
 #[test]
 fn small_jobs_do_not_take_what_a_large_one_waits_for() {
-    let tickets = vec![ticket(1, 1, 10, false), ticket(2, 1, 10, false), ticket(3, 1, 1, false)];
-    assert_eq!(started(tickets, host()), [1]);
+    let mut host = Host::default();
+    for (user, demand) in [(2, (1, 10, false)), (3, (1, 10, false)), (4, SMALL)] {
+        host.submit(user, Priority::Normal, demand);
+    }
+    assert_eq!(host.admit(), [1]);
 }
 
 #[test]
 fn waiting_for_a_card_holds_up_no_cpu_job() {
-    let tickets = vec![ticket(1, 8, 16, true), ticket(2, 1, 1, false)];
-    assert_eq!(started(tickets, Pool { gpus: Vec::new(), ..host() }), [2]);
+    let mut host = Host::default();
+    for demand in [ON_GPU, ON_GPU, (CPUS, MEMORY, true)] {
+        host.submit(2, Priority::High, demand);
+    }
+    host.submit(3, Priority::Low, SMALL);
+    assert_eq!(host.admit(), [1, 2, 4]);
+}
+
+#[test]
+fn cards_that_are_free_together_go_to_different_users() {
+    let mut host = Host::default();
+    for user in [2, 2, 3] {
+        host.submit(user, Priority::Normal, ON_GPU);
+    }
+    assert_eq!(host.admit(), [1, 3]);
+}
+
+fn job() -> impl Strategy<Value = (usize, Priority, (u64, u64, bool))> {
+    let priority = prop::sample::select(vec![Priority::Low, Priority::Normal, Priority::High]);
+    (0..4usize, priority, (1..=CPUS, 1..=MEMORY, any::<bool>()))
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
 
     #[test]
-    fn every_job_runs_and_nothing_is_overcommitted(
-        jobs in prop::collection::vec((1..=8u64, 1..=16u64, any::<bool>(), any::<usize>()), 1..40),
-    ) {
-        let mut queues = Queues::default();
-        for (number, &(cpus, memory, gpu, _)) in (0..).zip(&jobs) {
-            queues.push(ticket(number, cpus, memory, gpu));
+    fn a_newcomer_behind_a_thousand_jobs_gets_the_next_free_gpu(hours in 0..100usize) {
+        let mut host = Host::default();
+        (0..1000).for_each(|_| { host.submit(2, Priority::Normal, ON_GPU); });
+        host.admit();
+        for hour in 0..hours {
+            host.finish(hour);
+            host.admit();
         }
-        let mut running: Vec<Pool> = Vec::new();
-        for (.., luck) in jobs {
-            loop {
-                let mut free = host();
-                running.iter().for_each(|share| free.subtract(share));
-                let Some((ticket, share)) = queues.next(&free) else { break };
-                prop_assert_eq!(share.gpus.len(), usize::from(ticket.demand.gpu));
-                running.push(share);
+        let newcomer = host.submit(3, Priority::Normal, ON_GPU);
+        host.finish(0);
+        prop_assert_eq!(host.admit(), [newcomer]);
+    }
+
+    #[test]
+    fn every_job_runs_within_the_host_and_the_policy(jobs in prop::collection::vec((job(), any::<usize>()), 1..40)) {
+        let mut host = Host::default();
+        for &((user, priority, demand), luck) in &jobs {
+            host.submit(user, priority, demand);
+            if luck % 3 == 0 {
+                host.finish(luck / 3);
             }
-            let mut used = Pool::default();
-            running.iter().for_each(|share| used.add(share));
-            prop_assert!(used.millicpus <= 8 && used.memory <= 16);
-            prop_assert!(used.gpus.len() < 2 || used.gpus.len() == 2 && used.gpus[0] != used.gpus[1]);
-            prop_assert!(!running.is_empty());
-            running.swap_remove(luck % running.len());
+            host.admit();
+            host.check();
         }
-        prop_assert_eq!(queues.waiting(), 0);
+        for (_, luck) in jobs {
+            host.finish(luck);
+            host.admit();
+            host.check();
+        }
+        prop_assert_eq!(host.queues.waiting(), 0);
+    }
+
+    #[test]
+    fn no_stream_of_urgent_jobs_starves_another((user, _, demand) in job(), rivals in prop::collection::vec(job(), 1..5)) {
+        let mut host = Host::default();
+        let patient = host.submit(user, Priority::Low, demand);
+        let started = (0..1000).any(|round| {
+            let (user, _, demand) = rivals[round % rivals.len()];
+            host.submit(user, Priority::High, demand);
+            host.submit(user, Priority::High, demand);
+            host.finish(0);
+            host.admit().contains(&patient)
+        });
+        prop_assert!(started);
     }
 }

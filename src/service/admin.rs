@@ -8,8 +8,11 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Service;
 use crate::{
-    model::admin::{Reply, Request},
-    store::Database,
+    model::{
+        User,
+        admin::{Reply, Request},
+    },
+    store::{Database, Entry},
 };
 
 /// The work goes on if nobody listens.
@@ -29,16 +32,59 @@ impl Progress {
 impl Service {
     pub async fn administer(
         self: &Arc<Self>,
+        admin: User,
+        request: Request,
+        progress: &Progress,
+    ) -> anyhow::Result<Value> {
+        let change = request.change();
+        let answer = self.carry_out(request, progress).await?;
+        if let Some((command, detail)) = change {
+            self.record(Entry {
+                user: admin,
+                event: "admin",
+                action: command.into(),
+                job: None,
+                detail,
+            })
+            .await;
+        }
+        Ok(answer)
+    }
+
+    /// A store that fails is logged, and doesn't undo what was done.
+    pub async fn record(self: &Arc<Self>, entry: Entry) {
+        if let Err(error) = self.with(move |service| service.store().record(&entry)).await {
+            tracing::error!("can't write to the audit log: {error}");
+        }
+    }
+
+    async fn carry_out(
+        self: &Arc<Self>,
         request: Request,
         progress: &Progress,
     ) -> anyhow::Result<Value> {
         Ok(match request {
+            Request::Drain { gpu, drained } => {
+                self.with(move |service| service.drain(gpu, drained)).await?;
+                json!(self.jobs.snapshot().await.running)
+            }
+            Request::DisableUser { user, disabled } => json!(self.disable(user, disabled).await?),
+            Request::Audit { period, user, limit } => json!(
+                self.with(move |service| service.store().audit(&period, user.as_ref(), limit))
+                    .await?
+            ),
+            Request::Usage { period, user } => json!(
+                self.with(move |service| service.store().usage(&period, user.as_ref())).await?
+            ),
             Request::Stop => {
                 let left = self.jobs.stop().await;
                 json!({"running": left.running, "queued": left.queued})
             }
-            Request::CreateToken { user } => {
-                json!(self.with(move |service| service.create_token(&user)).await?)
+            Request::CreateToken { user, expires_at } => {
+                json!(self.with(move |service| service.create_token(&user, expires_at)).await?)
+            }
+            Request::GrantHours { user, hours } => {
+                json!(self.with(move |service| service.grant_hours(&user, hours)).await?)
             }
             Request::ListTokens => json!(self.with(|service| service.store().tokens()).await?),
             Request::RevokeTokens { which } => {
@@ -57,7 +103,7 @@ impl Service {
                 let database = Database { name, path, description };
                 json!(self.with(|service| service.add_database(database)).await?)
             }
-            Request::ListDatabases => json!(self.list_databases(true).await?),
+            Request::ListDatabases => json!(self.list_databases(None).await?),
             Request::RemoveDatabase { name } => {
                 json!(self.remove_database(name).await?)
             }

@@ -10,7 +10,7 @@ use cap_fs_ext::DirExt;
 use cap_std::{ambient_authority, fs::Dir};
 use serde_json::Value;
 
-use super::Service;
+use super::{Service, rules::Rules};
 use crate::{
     catalog::{Arguments, FileKind, Schema},
     formats::fasta::ProteinFasta,
@@ -31,6 +31,7 @@ impl Service {
     /// Reads and cleans each file argument, and leaves its path in the sandbox in its place.
     pub(super) fn read_inputs(
         &self,
+        rules: &Rules,
         user: &User,
         schema: &Schema,
         arguments: &mut Arguments,
@@ -48,7 +49,7 @@ impl Service {
                 )));
             };
             let (bytes, origin) =
-                self.fetch(user, text, kind, sent.remove(argument)).map_err(named)?;
+                self.fetch(rules, user, text, kind, sent.remove(argument)).map_err(named)?;
             total += bytes.len() as u64;
             check_total(total).map_err(Refusal::invalid)?;
             let name = inputs.add(argument, kind, bytes, origin).map_err(named)?;
@@ -60,6 +61,7 @@ impl Service {
     /// Returns the bytes, and the name of the file that they came from if they came from one.
     fn fetch(
         &self,
+        rules: &Rules,
         user: &User,
         text: &str,
         kind: FileKind,
@@ -87,7 +89,7 @@ impl Service {
                 .map_err(|error| Refusal::invalid(format!("The text can't be taken: {error}.")))?;
             return Ok((bytes, None));
         }
-        match (self.read_under_roots(user, path), withheld) {
+        match (self.read_under_roots(rules, user, path), withheld) {
             (Some(bytes), _) => Ok((bytes.map_err(unreadable)?, Some(path.to_owned()))),
             (None, Some(reason)) => {
                 let message = format!("{path:?} was not read: {}.", text::shorten(&reason, 300));
@@ -102,20 +104,27 @@ impl Service {
     }
 
     /// `None` if the path is under none of the user's input roots.
-    fn read_under_roots(&self, user: &User, path: &Path) -> Option<io::Result<Vec<u8>>> {
-        self.settings.input_roots.iter().find_map(|root| {
-            let (shared, own) = root.split(user);
-            let below = path.strip_prefix(shared.join(&own)).ok()?;
-            let read = || {
-                let mut folder = Dir::open_ambient_dir(&shared, ambient_authority())?;
-                // A user may be able to turn their own folder into a link to someone else's.
-                for part in own.components() {
-                    folder = folder.open_dir_nofollow(part)?;
-                }
-                read_below(&folder, below)
-            };
-            Some(read())
-        })
+    fn read_under_roots(
+        &self,
+        rules: &Rules,
+        user: &User,
+        path: &Path,
+    ) -> Option<io::Result<Vec<u8>>> {
+        self.settings.input_roots.iter().filter(|root| root.is_open_to(&rules.rights)).find_map(
+            |root| {
+                let (shared, own) = root.split(user);
+                let below = path.strip_prefix(shared.join(&own)).ok()?;
+                let read = || {
+                    let mut folder = Dir::open_ambient_dir(&shared, ambient_authority())?;
+                    // A user may be able to turn their own folder into a link to someone else's.
+                    for part in own.components() {
+                        folder = folder.open_dir_nofollow(part)?;
+                    }
+                    read_below(&folder, below)
+                };
+                Some(read())
+            },
+        )
     }
 }
 

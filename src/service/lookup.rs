@@ -9,7 +9,7 @@ use super::Service;
 use crate::{
     jobs::{Live, Wait, log},
     model::{FileView, JobId, JobState, JobView, Refusal, User},
-    schedule::Shortage,
+    schedule::{Obstacle, Place, Shortage},
     store::{Job, JobFilter, JobRow},
 };
 
@@ -90,7 +90,7 @@ impl Service {
         if view.state == JobState::Queued {
             let stage = self.jobs.board.stage(id);
             view.waiting_for = Some(match self.jobs.why_waiting(id).await {
-                Some(wait) => explain(wait).to_owned(),
+                Some((wait, place)) => explain(wait, place),
                 None => stage
                     .filter(|stage| *stage == Live::NO_ENGINE)
                     .unwrap_or("its sandbox to start")
@@ -234,13 +234,26 @@ impl LogQuery {
     }
 }
 
-fn explain(wait: Wait) -> &'static str {
-    match wait {
+fn explain(wait: Wait, place: Option<Place>) -> String {
+    let reason = match wait {
         Wait::OtherJobs => "its database to be prepared for this engine, which happens once",
-        Wait::Short(Shortage::Gpu) => "a free GPU",
-        Wait::Short(Shortage::Memory) => "running jobs to free memory",
-        Wait::Short(Shortage::Cpus) => "running jobs to free CPUs",
+        Wait::Behind(Obstacle::OwnJobs(most)) => {
+            &format!("one of your own jobs to end, since you may run {most} at once")
+        }
+        Wait::Behind(Obstacle::Short(Shortage::Gpu)) => "a free GPU",
+        Wait::Behind(Obstacle::Short(Shortage::Memory)) => "running jobs to free memory",
+        Wait::Behind(Obstacle::Short(Shortage::Cpus)) => "running jobs to free CPUs",
+        Wait::Drained => "an admin to resume the server, which is drained",
+        Wait::NoCard => "an admin to resume a GPU that you may use",
         Wait::Turn => "an earlier job to start",
         Wait::DiskSpace => "an admin to free disk space on the server",
+    };
+    match place {
+        None | Some(Place { own_jobs_ahead: 0, other_users_waiting: 0 }) => reason.to_owned(),
+        Some(Place { own_jobs_ahead, other_users_waiting }) => {
+            format!(
+                "{reason} (yours ahead of it: {own_jobs_ahead}; other users waiting: {other_users_waiting})"
+            )
+        }
     }
 }

@@ -3,8 +3,10 @@
 mod admin;
 mod databases;
 mod demo;
+mod holds;
 mod images;
 mod inputs;
+mod limits;
 mod lookup;
 mod offer;
 mod rules;
@@ -61,6 +63,7 @@ pub struct Service {
     rules: Mutex<rules::Loaded>,
     pins: Mutex<HashMap<String, ImageId>>,
     scans: databases::Scans,
+    rates: limits::Rates,
     /// Held while preparations are looked at and changed, so that none is started twice.
     preparing: Mutex<()>,
     building: tokio::sync::Mutex<()>,
@@ -79,7 +82,7 @@ impl Service {
         let machine = Machine::measure()?;
         let mut gpus = Gpus::discover();
         if let Some(choices) = &settings.gpus {
-            gpus.cards = choose_cards(&gpus, choices)?;
+            gpus.cards = choose_cards(&gpus, choices).context("fumehood.yaml: gpus")?;
         }
         // The smallest card is handed out first.
         gpus.cards.sort_by_key(|card| (card.memory, card.index));
@@ -97,7 +100,15 @@ impl Service {
         let sandboxes = Sandboxes::new(docker.clone(), folders, limits);
         let service = Arc::new(Self {
             host_millicpus: capacity.millicpus.min(machine.cpus * 1000),
-            jobs: Jobs::start(store, sandboxes, capacity, settings.min_free_disk.0).await?,
+            jobs: Jobs::start(
+                store,
+                sandboxes,
+                capacity,
+                gpus.cards.clone(),
+                rules.rules.policy.clone(),
+                settings.min_free_disk.0,
+            )
+            .await?,
             home,
             settings,
             docker,
@@ -105,6 +116,7 @@ impl Service {
             rules: Mutex::new(rules),
             pins: Mutex::new(pins),
             scans: databases::Scans::default(),
+            rates: limits::Rates::default(),
             preparing: Mutex::default(),
             building: tokio::sync::Mutex::default(),
             offers_changed: watch::Sender::default(),
@@ -174,17 +186,14 @@ fn lock(home: &Home) -> anyhow::Result<File> {
 }
 
 fn choose_cards(gpus: &Gpus, choices: &[GpuChoice]) -> anyhow::Result<Vec<Card>> {
-    let names = |choice: &GpuChoice, card: &Card| match choice {
-        GpuChoice::Index(index) => *index == card.index,
-        GpuChoice::Uuid(id) => *id == card.id,
-    };
+    let names = |choice: &GpuChoice, card: &Card| choice.names(card.index, &card.id);
     if let Some(missing) =
         choices.iter().find(|choice| !gpus.cards.iter().any(|card| names(choice, card)))
     {
         let found =
             text::list(gpus.cards.iter().map(|card| format!("{} ({})", card.index, card.id)));
         let problem = gpus.problem.as_deref().unwrap_or_default();
-        bail!("fumehood.yaml: gpus: this host has no GPU {missing}. It has: {found}. {problem}");
+        bail!("this host has no GPU {missing}. It has: {found}. {problem}");
     }
     let chosen = gpus.cards.iter().filter(|card| choices.iter().any(|choice| names(choice, card)));
     Ok(chosen.cloned().collect())

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{Service, rules::Rules};
 use crate::{
     catalog::{DATABASE, Manifest, Tool, shipped_images},
-    model::{ImageId, Name, Refusal, text},
+    model::{ImageId, Name, Refusal, RefusalKind, User, text},
     schedule::Shortage,
 };
 
@@ -21,18 +21,35 @@ pub struct Offer {
 }
 
 impl Service {
-    pub async fn offers(self: &Arc<Self>) -> Result<Vec<Offer>, Refusal> {
+    pub async fn offers(self: &Arc<Self>, user: &User) -> Result<Vec<Offer>, Refusal> {
         self.pin_new_images().await;
-        self.with(|service| {
-            let rules = service.rules();
+        let user = user.clone();
+        self.with(move |service| {
+            let rules = service.rules_for(&user);
             let offers = rules.catalog.tools().map(|tool| service.offer(&rules, tool));
             offers.filter_map(Result::transpose).collect()
         })
         .await
     }
 
-    /// The manifest's image, or what keeps it from running here and how to put that right.
+    /// The manifest's image, if whoever asks may run it.
     pub(super) fn runnable(&self, rules: &Rules, manifest: &Manifest) -> Result<ImageId, Refusal> {
+        let name = &manifest.name;
+        let forbidden = |message| Err(Refusal::new(RefusalKind::Forbidden, message));
+        if !rules.rights.may_run(&manifest.tool, name) {
+            return forbidden(format!(
+                "The policy doesn't let you run {name}. An admin can change that."
+            ));
+        }
+        let image = self.installed(rules, manifest)?;
+        if self.resources(rules, manifest).gpu && !self.has_gpu(rules) {
+            return forbidden(format!("{name} needs a GPU, and the policy gives you none."));
+        }
+        Ok(image)
+    }
+
+    /// The manifest's image, or what keeps it from running here and how to put that right.
+    pub(super) fn installed(&self, rules: &Rules, manifest: &Manifest) -> Result<ImageId, Refusal> {
         let name = &manifest.name;
         let demand = self.resources(rules, manifest).demand();
         let problem = match (self.pinned(&manifest.image), self.jobs.capacity.lacks(demand)) {

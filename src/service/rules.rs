@@ -14,17 +14,20 @@ use crate::{
     catalog::{Catalog, Manifest},
     formats::yaml::{Document, FileError},
     host::files::read_limited,
-    model::{Home, Name, Resources},
-    policy::{Policy, Settings},
+    model::{Home, Name, Resources, User},
+    policy::{Known, Policy, Rights, Settings},
 };
 
+#[derive(Clone)]
 pub struct Rules {
-    pub catalog: Catalog,
-    pub policy: Policy,
+    pub catalog: Arc<Catalog>,
+    pub policy: Arc<Policy>,
+    /// Those of whoever asks. An admin's request has them all.
+    pub rights: Rights,
 }
 
 pub struct Loaded {
-    rules: Arc<Rules>,
+    pub rules: Rules,
     stamps: Vec<Stamp>,
     /// Whether the files as they are now were rejected.
     outdated: bool,
@@ -53,9 +56,7 @@ pub fn read_all(home: &Home) -> Result<(Settings, Loaded), Problems> {
     let settings =
         read_document(&home.settings()).and_then(|document| Settings::read(&document, home));
     match (settings, read_rules(home)) {
-        (Ok(settings), Ok(rules)) => {
-            Ok((settings, Loaded { rules: Arc::new(rules), stamps, outdated: false }))
-        }
+        (Ok(settings), Ok(rules)) => Ok((settings, Loaded { rules, stamps, outdated: false })),
         (settings, rules) => {
             let others = rules.err().into_iter().flat_map(|problems| problems.0);
             Err(Problems(settings.err().into_iter().chain(others).collect()))
@@ -68,9 +69,16 @@ fn read_rules(home: &Home) -> Result<Rules, Problems> {
     let documents: Result<Vec<_>, _> =
         manifest_paths(home).iter().map(|path| read_document(path)).collect();
     let catalog = Catalog::read(&documents.map_err(one)?).map_err(Problems)?;
-    let names: Vec<&Name> = catalog.manifests().map(|manifest| &manifest.name).collect();
-    let policy = read_document(&home.policy()).and_then(|document| Policy::read(&document, &names));
-    Ok(Rules { policy: policy.map_err(one)?, catalog })
+    let known = Known {
+        manifests: catalog.manifests().map(|manifest| &manifest.name).collect(),
+        tools: catalog.tools().map(|tool| &tool.name).collect(),
+    };
+    let policy = read_document(&home.policy()).and_then(|document| Policy::read(&document, &known));
+    Ok(Rules {
+        policy: Arc::new(policy.map_err(one)?),
+        catalog: Arc::new(catalog),
+        rights: Rights::ALL,
+    })
 }
 
 /// A file that isn't there is an empty one.
@@ -107,7 +115,7 @@ fn stamps(home: &Home) -> Vec<Stamp> {
 
 impl Service {
     /// Blocks. After a bad edit, the last good rules stay.
-    pub(super) fn rules(&self) -> Arc<Rules> {
+    pub(super) fn rules(&self) -> Rules {
         let stamps = stamps(&self.home);
         let mut loaded = self.rules.lock().unwrap();
         if loaded.stamps != stamps {
@@ -117,7 +125,8 @@ impl Service {
             match read {
                 Ok(rules) => {
                     tracing::info!("read the changed manifests and policy");
-                    loaded.rules = Arc::new(rules);
+                    self.jobs.set_policy(rules.policy.clone());
+                    loaded.rules = rules;
                     self.offers_changed.send_replace(());
                 }
                 Err(problems) => {
@@ -128,6 +137,11 @@ impl Service {
         loaded.rules.clone()
     }
 
+    pub(super) fn rules_for(&self, user: &User) -> Rules {
+        let rules = self.rules();
+        Rules { rights: rules.policy.rights(user), ..rules }
+    }
+
     pub fn rules_warning(&self) -> Option<&'static str> {
         let warning = "An edit to the manifests or the policy was rejected, and the earlier ones \
                        are in force. `fumehood check` tells an admin why.";
@@ -136,6 +150,10 @@ impl Service {
 
     pub(super) fn resources(&self, rules: &Rules, manifest: &Manifest) -> Resources {
         let request = rules.policy.resources(&manifest.name, manifest.resources);
-        request.resolve(self.host_millicpus, !self.gpus.cards.is_empty())
+        request.resolve(self.host_millicpus, self.has_gpu(rules))
+    }
+
+    pub(super) fn has_gpu(&self, rules: &Rules) -> bool {
+        self.gpus.cards.iter().any(|card| rules.rights.may_use_gpu(card.index, &card.id))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{Service, databases::Found, inputs::Inputs, rules::Rules};
 use crate::{
     catalog::{Arguments, DATABASE, Manifest, Tool},
-    model::{JobId, Plan, Priority, Refusal, SentFiles, User, text},
+    model::{JobId, Plan, Priority, Refusal, RefusalKind, SentFiles, User, text},
     store::NewJob,
 };
 
@@ -29,7 +29,8 @@ impl Service {
         user: &User,
         call: Call,
     ) -> Result<Option<JobId>, Refusal> {
-        let rules = self.with(Self::rules).await;
+        let asker = user.clone();
+        let rules = self.with(move |service| service.rules_for(&asker)).await;
         let Some(tool) = rules.catalog.tool(&call.tool) else {
             return Ok(None);
         };
@@ -56,7 +57,8 @@ impl Service {
         arguments.retain(|_, value| !value.is_null());
         let named = tool.choose_by.as_ref().and_then(|argument| arguments.shift_remove(argument));
         let candidates = self.candidates(rules, tool, named, &arguments)?;
-        let inputs = self.read_inputs(&user, &candidates[0].schema, &mut arguments, call.files)?;
+        let inputs =
+            self.read_inputs(rules, &user, &candidates[0].schema, &mut arguments, call.files)?;
         let database = self.find_database(rules, &candidates, &mut arguments)?;
         let manifest = self.choose(rules, candidates, database.as_ref(), &inputs)?;
 
@@ -80,6 +82,15 @@ impl Service {
         if plan.command.iter().map(|word| word.len() + 8).sum::<usize>() > MAX_COMMAND_BYTES {
             return Err(Refusal::invalid("The arguments are over 1 MiB together."));
         }
+        // Someone who is held to a low priority needn't ask for it.
+        let usual = if rules.rights.may_ask_for(Priority::Normal) {
+            Priority::Normal
+        } else {
+            Priority::Low
+        };
+        let priority =
+            Some(call.priority).filter(|&asked| asked != Priority::Normal).unwrap_or(usual);
+        self.check_limits(rules, &user, priority, &plan.resources)?;
         self.check_free_disk(0)?;
         if tool.choose_by.is_some() {
             plan.chosen.insert("engine".into(), manifest.name.as_str().into());
@@ -91,14 +102,21 @@ impl Service {
             plan.command = manifest.command.render(&plan.arguments, &plan.resources)?;
             plan.database = Some(used);
         }
-        Ok(self.jobs.submit(&NewJob {
+        let max_queued = rules.rights.max_queued();
+        let job = self.jobs.submit(&NewJob {
             owner: user,
             tool: tool.name.clone(),
-            priority: call.priority,
+            priority,
             plan,
             inputs: inputs.files,
             join: !call.rerun,
-        })?)
+            max_queued,
+        })?;
+        job.ok_or_else(|| {
+            let most = max_queued.unwrap_or_default();
+            let message = format!("You have {most} tasks queued, which is your limit. Try again when one has started, or cancel some.");
+            Refusal::new(RefusalKind::QuotaExceeded, message)
+        })
     }
 
     /// The manifests that could serve the call. Never none.

@@ -10,11 +10,15 @@ use crate::model::{Refusal, User};
 
 impl Service {
     /// A token is 244 random bits, so a plain hash is as strong as a slow one.
-    pub(super) fn create_token(&self, user: &User) -> anyhow::Result<String> {
+    pub(super) fn create_token(
+        &self,
+        user: &User,
+        expires_at: Option<jiff::Timestamp>,
+    ) -> anyhow::Result<String> {
         anyhow::ensure!(*user != User::server(), "that name is the server's own");
         let token = format!("fh_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
         let hash = Sha256::digest(&token);
-        self.store().add_token(&hex::encode(&hash[..6]), &hash, user)?;
+        self.store().add_token(&hex::encode(&hash[..6]), &hash, user, expires_at)?;
         Ok(token)
     }
 

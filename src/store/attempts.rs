@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Result, Store,
+    audit::record_job,
     columns::{now, time},
     execute,
 };
@@ -31,8 +32,8 @@ impl Store {
     pub fn begin_attempt(&self, job: i64, attempt: &Attempt) -> Result<()> {
         self.write(|transaction| {
             let started = attempt.started_at.as_millisecond();
-            let sql =
-                "INSERT INTO attempts (sandbox, job, gpu, boot, started_at) VALUES (?, ?, ?, ?, ?)";
+            let sql = "INSERT INTO attempts (sandbox, job, gpu, boot, started_at, owner)
+                SELECT ?1, ?2, ?3, ?4, ?5, owner FROM jobs WHERE number = ?2";
             execute(
                 transaction,
                 sql,
@@ -57,7 +58,8 @@ impl Store {
 
     pub fn queue_again(&self, job: i64, ending: AttemptEnd) -> Result<()> {
         self.write(|transaction| {
-            end_attempt(transaction, job, ending)?;
+            // A job that lost its sandbox costs its owner nothing.
+            end_attempt(transaction, job, ending, Some(0))?;
             let sql =
                 "UPDATE jobs SET state = 'queued', sandbox = NULL, updated_at = ? WHERE number = ?";
             execute(transaction, sql, [now(), job]).map(drop)
@@ -66,9 +68,11 @@ impl Store {
 
     pub fn finish(&self, job: i64, state: JobState, outcome: &Outcome) -> Result<()> {
         self.write(|transaction| {
-            end_attempt(transaction, job, AttemptEnd::Finished)?;
+            let reported = outcome.usage.map(|usage| (usage.seconds * 1000.0).round() as i64);
+            end_attempt(transaction, job, AttemptEnd::Finished, reported)?;
             let sql = "UPDATE jobs SET state = ?, outcome = ?, updated_at = ? WHERE number = ?";
-            execute(transaction, sql, params![state, outcome, now(), job]).map(drop)
+            execute(transaction, sql, params![state, outcome, now(), job])?;
+            record_job(transaction, job).map(drop)
         })
     }
 
@@ -95,7 +99,15 @@ impl Store {
     }
 }
 
-fn end_attempt(transaction: &Connection, job: i64, ending: AttemptEnd) -> rusqlite::Result<usize> {
-    let sql = "UPDATE attempts SET ending = ?, ended_at = ? WHERE job = ? AND ending IS NULL";
-    execute(transaction, sql, params![ending, now(), job])
+/// With no `charged` time from the shim, the clock's is taken.
+fn end_attempt(
+    transaction: &Connection,
+    job: i64,
+    ending: AttemptEnd,
+    charged: Option<i64>,
+) -> rusqlite::Result<usize> {
+    let sql =
+        "UPDATE attempts SET ending = ?1, ended_at = ?2, charged = coalesce(?3, ?2 - started_at)
+        WHERE job = ?4 AND ending IS NULL";
+    execute(transaction, sql, params![ending, now(), charged, job])
 }

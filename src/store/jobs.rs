@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Result, Store,
+    audit::record_job,
     columns::{now, time},
     execute, select,
 };
@@ -25,6 +26,8 @@ pub struct NewJob {
     pub inputs: Vec<Input>,
     /// Whether the owner's identical unfinished job will do.
     pub join: bool,
+    /// How many of the owner's jobs may be queued.
+    pub max_queued: Option<u32>,
 }
 
 pub struct Job {
@@ -80,7 +83,8 @@ impl NewJob {
 
 impl Store {
     /// Stores the job, and calls `announce` unless it joined one that was already there.
-    pub fn submit(&self, job: &NewJob, announce: impl FnOnce(Unfinished)) -> Result<JobId> {
+    /// `None` if its owner has too many queued.
+    pub fn submit(&self, job: &NewJob, announce: impl FnOnce(Unfinished)) -> Result<Option<JobId>> {
         let fingerprint = job.fingerprint();
         let change = |transaction: &rusqlite::Transaction| {
             let sql = "SELECT id FROM jobs INDEXED BY unfinished_jobs
@@ -91,10 +95,18 @@ impl Store {
                     select(transaction, sql, params![job.owner, fingerprint], |row| row.get(0))?
                         .pop()
             {
-                return Ok((id, None));
+                return Ok((Some(id), None));
+            }
+            let sql = "SELECT 1 FROM jobs INDEXED BY unfinished_jobs
+                WHERE owner = ? AND state IN ('queued', 'running') AND state = 'queued'
+                LIMIT 1 OFFSET ? - 1";
+            if let Some(most) = job.max_queued
+                && !select(transaction, sql, params![job.owner, most], |_| Ok(()))?.is_empty()
+            {
+                return Ok((None, None));
             }
             let unfinished = insert(transaction, job, fingerprint)?;
-            Ok((unfinished.ticket.job.clone(), Some(unfinished)))
+            Ok((Some(unfinished.ticket.job.clone()), Some(unfinished)))
         };
         self.write_then(change, |(id, unfinished)| {
             unfinished.map(announce);
@@ -203,6 +215,19 @@ impl Store {
         self.write_then(|transaction| execute(transaction, sql, [job]), |_| announce())
     }
 
+    /// Returns how many there were.
+    pub fn request_cancel_all(&self, owner: &User, announce: impl Fn(JobId)) -> Result<usize> {
+        let sql = "UPDATE jobs SET cancel_requested = 1
+            WHERE owner = ? AND state IN ('queued', 'running') RETURNING id";
+        self.write_then(
+            |transaction| select(transaction, sql, [owner], |row| row.get(0)),
+            |jobs: Vec<JobId>| {
+                jobs.iter().cloned().for_each(announce);
+                jobs.len()
+            },
+        )
+    }
+
     /// The owners of the unfinished jobs that read any version of a database.
     pub fn owners_reading(&self, database: &Name) -> Result<Vec<User>> {
         let sql = "SELECT DISTINCT owner FROM jobs INDEXED BY unfinished_jobs
@@ -235,6 +260,7 @@ fn insert(
         ],
     )?;
     let number = transaction.last_insert_rowid();
+    record_job(transaction, number)?;
     for input in &job.inputs {
         let sql = "INSERT INTO inputs (job, name, bytes) VALUES (?, ?, ?)";
         execute(transaction, sql, params![number, input.name, input.bytes])?;

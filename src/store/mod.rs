@@ -3,12 +3,15 @@
 //! Every method blocks. Reads have a connection of their own, so they never wait for a sync.
 
 mod attempts;
+mod audit;
 mod columns;
+mod holds;
 mod jobs;
 mod registry;
+mod usage;
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
@@ -17,6 +20,8 @@ use rusqlite_migration::{M, Migrations};
 
 use crate::model::Refusal;
 pub use attempts::{Attempt, AttemptEnd};
+pub use audit::Entry;
+pub use holds::Hold;
 pub use jobs::{Job, JobFilter, JobRow, NewJob, Unfinished};
 pub use registry::{Database, Preparation};
 
@@ -40,13 +45,18 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 pub struct Store {
     writer: Mutex<Connection>,
     reader: Mutex<Connection>,
+    path: PathBuf,
 }
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         let mut writer = connect(path)?;
         Migrations::new(vec![M::up(include_str!("schema_1.sql"))]).to_latest(&mut writer)?;
-        Ok(Self { writer: Mutex::new(writer), reader: Mutex::new(connect(path)?) })
+        Ok(Self {
+            writer: Mutex::new(writer),
+            reader: Mutex::new(connect(path)?),
+            path: path.to_owned(),
+        })
     }
 
     fn write<T>(&self, change: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T> {
@@ -73,6 +83,16 @@ impl Store {
         row: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
         Ok(select(&lock(&self.reader), sql, params, row)?)
+    }
+
+    /// For a report that may read the whole history, and mustn't hold up other reads.
+    fn read_at_length<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        row: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(select(&connect(&self.path)?, sql, params, row)?)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use rusqlite::params;
 
 use super::{
@@ -79,23 +80,35 @@ impl Store {
         })
     }
 
-    pub fn add_token(&self, id: &str, hash: &[u8], user: &User) -> Result<()> {
-        let sql = "INSERT INTO tokens (id, hash, user, created_at) VALUES (?, ?, ?, ?)";
+    pub fn add_token(
+        &self,
+        id: &str,
+        hash: &[u8],
+        user: &User,
+        expires_at: Option<Timestamp>,
+    ) -> Result<()> {
+        let sql =
+            "INSERT INTO tokens (id, hash, user, created_at, expires_at) VALUES (?, ?, ?, ?, ?)";
+        let expires_at = expires_at.map(Timestamp::as_millisecond);
         self.write(|transaction| {
-            execute(transaction, sql, params![id, hash, user, now()]).map(drop)
+            execute(transaction, sql, params![id, hash, user, now(), expires_at]).map(drop)
         })
     }
 
     pub fn token_user(&self, hash: &[u8]) -> Result<Option<User>> {
-        Ok(self.read("SELECT user FROM tokens WHERE hash = ?", [hash], |row| row.get(0))?.pop())
+        let sql =
+            "SELECT user FROM tokens WHERE hash = ? AND (expires_at IS NULL OR expires_at > ?)";
+        Ok(self.read(sql, params![hash, now()], |row| row.get(0))?.pop())
     }
 
     pub fn tokens(&self) -> Result<Vec<TokenRow>> {
-        self.read("SELECT id, user, created_at FROM tokens ORDER BY user, created_at", [], |row| {
+        self.read("SELECT * FROM tokens ORDER BY user, created_at", [], |row| {
+            let expires = row.get::<_, Option<i64>>("expires_at")?.is_some();
             Ok(TokenRow {
-                id: row.get(0)?,
-                user: row.get(1)?,
+                id: row.get("id")?,
+                user: row.get("user")?,
                 created_at: time(row, "created_at")?,
+                expires_at: expires.then(|| time(row, "expires_at")).transpose()?,
             })
         })
     }

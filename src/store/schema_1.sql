@@ -23,7 +23,7 @@ CREATE TABLE jobs (
     outcome TEXT
 ) STRICT;
 CREATE INDEX jobs_by_owner ON jobs (owner, number);
-CREATE INDEX unfinished_jobs ON jobs (owner, fingerprint) WHERE state IN ('queued', 'running');
+CREATE INDEX unfinished_jobs ON jobs (owner, fingerprint, state) WHERE state IN ('queued', 'running');
 
 CREATE TABLE waits (
     job TEXT NOT NULL REFERENCES jobs (id),
@@ -41,15 +41,25 @@ CREATE TABLE inputs (
 CREATE TABLE attempts (
     sandbox TEXT PRIMARY KEY,
     job INTEGER NOT NULL REFERENCES jobs (number),
+    owner TEXT NOT NULL,
     gpu TEXT,
     boot TEXT NOT NULL,
     started_at INTEGER NOT NULL,
     stop_reason TEXT,
     ended_at INTEGER,
+    -- How long its tool ran: what counts against a quota.
+    charged INTEGER,
     -- 'finished', 'lost' with its sandbox, or 'unused' if the tool never started.
     ending TEXT
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX attempts_by_job ON attempts (job);
+CREATE INDEX gpu_attempts ON attempts (owner, started_at) WHERE gpu IS NOT NULL;
+
+CREATE TABLE grants (
+    user TEXT NOT NULL,
+    granted_at INTEGER NOT NULL,
+    gpu_hours REAL NOT NULL
+) STRICT;
 
 CREATE TABLE images (
     reference TEXT PRIMARY KEY,
@@ -74,5 +84,28 @@ CREATE TABLE tokens (
     id TEXT PRIMARY KEY,
     hash BLOB NOT NULL UNIQUE,
     user TEXT NOT NULL,
-    created_at INTEGER NOT NULL
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER
 ) STRICT;
+
+-- The kind is 'server', 'gpu' or 'user'.
+CREATE TABLE holds (
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    PRIMARY KEY (kind, name)
+) STRICT;
+
+CREATE TABLE audit (
+    time INTEGER NOT NULL,
+    user TEXT NOT NULL,
+    event TEXT NOT NULL,
+    action TEXT NOT NULL,
+    job TEXT,
+    image TEXT,
+    gpu_seconds REAL,
+    detail TEXT
+) STRICT;
+CREATE TRIGGER audit_is_never_changed BEFORE UPDATE ON audit
+    BEGIN SELECT raise(ABORT, 'the audit log is append-only'); END;
+CREATE TRIGGER audit_is_never_cut BEFORE DELETE ON audit
+    BEGIN SELECT raise(ABORT, 'the audit log is append-only'); END;

@@ -54,7 +54,7 @@ async fn authenticate(
         }
         _ => Ok(None),
     };
-    match user {
+    match user.map(|user| user.filter(|user| !service.is_disabled(user))) {
         Ok(Some(user)) => {
             request.extensions_mut().insert(user);
             next.run(request).await

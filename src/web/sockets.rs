@@ -72,7 +72,7 @@ pub async fn serve_admins(service: Arc<Service>, listener: UnixListener, stopped
     loop {
         let (stream, uid) = accept(&listener).await;
         if uid == 0 || uid == rustix::process::geteuid().as_raw() {
-            tokio::spawn(answer_admin(service.clone(), stream, stopped.clone()));
+            tokio::spawn(answer_admin(service.clone(), stream, uid, stopped.clone()));
         }
     }
 }
@@ -80,6 +80,7 @@ pub async fn serve_admins(service: Arc<Service>, listener: UnixListener, stopped
 async fn answer_admin(
     service: Arc<Service>,
     stream: UnixStream,
+    uid: u32,
     stopped: Arc<Notify>,
 ) -> anyhow::Result<()> {
     let (reader, mut writer) = stream.into_split();
@@ -93,7 +94,9 @@ async fn answer_admin(
     let (sender, mut replies) = mpsc::unbounded_channel();
     tokio::spawn(async move {
         let progress = Progress(sender);
-        let done = async { service.administer(request?, &progress).await };
+        let done = async {
+            service.administer(blocking(move || unix_user(uid)).await, request?, &progress).await
+        };
         let reply = done
             .await
             .map_or_else(|error: anyhow::Error| Reply::Failed(format!("{error:#}")), Reply::Done);

@@ -49,12 +49,10 @@ fn one_server_runs_however_many_start_at_once_and_however_long_the_homes_path() 
 #[test]
 fn check_reports_every_bad_file_with_its_line() {
     let lab = Lab::bare("");
-    fs::copy(
-        concat!(env!("CARGO_MANIFEST_DIR"), "/policies/example.yaml"),
-        lab.home.join("policy.yaml"),
-    )
-    .unwrap();
-    assert_eq!(lab.json(&["check"])["valid"], true);
+    for policy in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/policies")).unwrap() {
+        fs::copy(policy.unwrap().path(), lab.home.join("policy.yaml")).unwrap();
+        assert_eq!(lab.json(&["check"])["valid"], true);
+    }
     fs::write(lab.home.join("fumehood.yaml"), "\nlisen: none\n").unwrap();
     fs::write(
         lab.home.join("tools/a.yaml"),

@@ -13,6 +13,7 @@ use serde_json::json;
 
 use crate::{
     lab::{Lab, WAIT, assert_failure, assert_has, column, succeed, supplies, until},
+    mcp::STATELESS,
     root::require_root,
 };
 
@@ -106,15 +107,45 @@ impl Drop for Engine {
     }
 }
 
-fn start_with_stand_in_gpus(lab: &mut Lab) {
+fn start_with_stand_in_gpus(lab: &mut Lab, cards: u32) {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/nvml.c");
     succeed(
         Command::new("cc")
-            .args(["-shared", "-fPIC", source, "-o"])
+            .args([&format!("-DCARDS={cards}"), "-shared", "-fPIC", source, "-o"])
             .arg(lab.work.join("libnvidia-ml.so.1")),
     );
     lab.env.push(("LD_LIBRARY_PATH", lab.work.display().to_string()));
     lab.start();
+}
+
+/// Checks the engine's own events for two containers on one card at once.
+fn count_exclusive_starts(lab: &Lab, since: &str) -> usize {
+    let until = (jiff::Timestamp::now().as_second() + 1).to_string();
+    let format = "{{.Action}} {{.ID}} {{index .Actor.Attributes \"fumehood.gpu\"}}";
+    let events = lab.docker(&[
+        "events",
+        "--since",
+        since,
+        "--until",
+        &until,
+        "--filter",
+        "type=container",
+        "--format",
+        format,
+    ]);
+    let mut holders = std::collections::HashMap::new();
+    let mut starts = 0;
+    for event in events.lines().map(|line| line.split(' ').collect::<Vec<_>>()) {
+        match event[..] {
+            ["start", container, gpu] if gpu.starts_with("GPU") => {
+                starts += 1;
+                assert_eq!(holders.insert(gpu, container), None, "{events}");
+            }
+            ["die", container, _] => holders.retain(|_, holder| *holder != container),
+            _ => {}
+        }
+    }
+    starts
 }
 
 #[test]
@@ -122,7 +153,7 @@ fn start_with_stand_in_gpus(lab: &mut Lab) {
 fn a_real_engine_is_handed_one_gpus_uuid_and_no_two_containers_share_it() {
     let engine = Engine::start(&[]);
     let mut lab = engine.lab("");
-    start_with_stand_in_gpus(&mut lab);
+    start_with_stand_in_gpus(&mut lab, 2);
     let script = format!("echo $NVIDIA_VISIBLE_DEVICES $(cat /in/hook 2>/dev/null); {WAIT}");
     let tool = |gpu: &str, memory: &str| {
         lab.script_tool(&script, json!({"resources": {"gpu": gpu, "memory": memory}}))
@@ -166,32 +197,7 @@ fn a_real_engine_is_handed_one_gpus_uuid_and_no_two_containers_share_it() {
     }
     until("one spare is left on each card at most", || lab.busy_sandboxes().is_empty());
     lab.stop();
-    let until = (jiff::Timestamp::now().as_second() + 1).to_string();
-    let format = "{{.Action}} {{.ID}} {{index .Actor.Attributes \"fumehood.gpu\"}}";
-    let events = lab.docker(&[
-        "events",
-        "--since",
-        &since,
-        "--until",
-        &until,
-        "--filter",
-        "type=container",
-        "--format",
-        format,
-    ]);
-    let mut holders = std::collections::HashMap::new();
-    let mut starts = 0;
-    for event in events.lines().map(|line| line.split(' ').collect::<Vec<_>>()) {
-        match event[..] {
-            ["start", container, gpu] if gpu.starts_with("GPU") => {
-                starts += 1;
-                assert_eq!(holders.insert(gpu, container), None, "{events}");
-            }
-            ["die", container, _] => holders.retain(|_, holder| *holder != container),
-            _ => {}
-        }
-    }
-    assert!(starts >= 5, "{events}");
+    assert!(count_exclusive_starts(&lab, &since) >= 5);
 }
 
 #[test]
@@ -199,7 +205,7 @@ fn a_real_engine_is_handed_one_gpus_uuid_and_no_two_containers_share_it() {
 fn an_engine_without_the_toolkit_is_named_in_the_failure() {
     supplies::images(&["hmmer"]);
     let mut lab = Lab::bare("gpus: [0]");
-    start_with_stand_in_gpus(&mut lab);
+    start_with_stand_in_gpus(&mut lab, 2);
     assert_eq!(
         column(&lab.client().call("check_gpu_status", json!({}))["gpus"], "uuid"),
         ["GPU-standin-0"]
@@ -241,4 +247,92 @@ fn a_userns_remap_engine_is_refused_by_name() {
     let mut lab = Lab::bare("");
     lab.env.push(("DOCKER_HOST", engine.host()));
     assert_has(&lab.fails(&["serve"]), "it is a userns-remap engine");
+}
+
+#[test]
+#[ignore = "needs root and dockerd"]
+fn two_hundred_jobs_of_five_users_keep_to_their_cards_across_a_crash_and_usage_adds_up() {
+    let engine = Engine::start(&[]);
+    let mut lab = engine.lab("");
+    let policy = "groups:
+  left: {members: [u0, u1], gpus: [0, 1]}
+  right: {members: [u2, u3], gpus: [2, GPU-standin-3], max_running: 1}
+  wide: {members: [u4], gpus: [1, 2]}";
+    fs::write(lab.home.join("policy.yaml"), policy).unwrap();
+    start_with_stand_in_gpus(&mut lab, 4);
+    // Each job prints the card that the engine's hook was given, and when it began and ended.
+    let tool = lab.script_tool(
+        "echo $(cut -d= -f2 /in/hook) $(date +%s%N); sleep 0.05; date +%s%N",
+        json!({"resources": {"gpu": "required"}}),
+    );
+    let users = ["u0", "u1", "u2", "u3", "u4"];
+    let clients = |lab: &Lab| users.map(|user| lab.http_client(user, STATELESS));
+    let jobs = clients(&lab).map(|mut client| {
+        Vec::from_iter((0..40).map(|_| client.submit(&tool, json!({"rerun": true}))))
+    });
+    clients(&lab)[4].result(&jobs[4][10]);
+    lab.kill_server();
+    lab.start();
+
+    let mut runs = Vec::new();
+    let sets = [["0", "1"], ["0", "1"], ["2", "3"], ["2", "3"], ["1", "2"]];
+    for (((mut client, jobs), set), user) in
+        clients(&lab).into_iter().zip(jobs).zip(sets).zip(users)
+    {
+        let mut seconds = 0.0;
+        for job in jobs {
+            let job = client.result(&job);
+            let words: Vec<String> =
+                job["log_tail"].as_str().unwrap().split_whitespace().map(str::to_owned).collect();
+            assert!(set.contains(&&words[0]["GPU-standin-".len()..]), "{user} got {words:?}");
+            seconds += job["usage"]["seconds"].as_f64().unwrap();
+            runs.push(words);
+        }
+        let usage =
+            lab.json(&["usage", "--user", user, "--since", "2020-01-01"])["usage"][0].take();
+        assert_eq!(usage["jobs"], 40);
+        assert!(
+            (usage["gpu_seconds"].as_f64().unwrap() - seconds).abs() < 1e-6,
+            "{usage} against {seconds}"
+        );
+    }
+    runs.sort();
+    assert!(
+        runs.windows(2).all(|pair| pair[0][0] != pair[1][0] || pair[0][2] < pair[1][1]),
+        "two jobs shared a card"
+    );
+}
+
+#[test]
+#[ignore = "needs root and dockerd"]
+fn queued_jobs_cannot_overshoot_gpu_hours_and_a_drained_card_starts_none() {
+    let engine = Engine::start(&[]);
+    let mut lab = engine.lab("");
+    fs::write(
+        lab.home.join("policy.yaml"),
+        "groups: {lab: {members: [ada], gpu_hours_per_month: 0.001}}",
+    )
+    .unwrap();
+    start_with_stand_in_gpus(&mut lab, 2);
+    let tool = |script| lab.script_tool(script, json!({"resources": {"gpu": "required"}}));
+    let (endless, quick) = (tool("sleep 1000"), tool("echo $NVIDIA_VISIBLE_DEVICES"));
+    let mut ada = lab.http_client("ada", STATELESS);
+    let jobs =
+        [(); 5].map(|()| ada.submit(&endless, json!({"rerun": true}))).map(|job| ada.result(&job));
+    jobs[..2].iter().for_each(|job| assert_failure(job, "quota_exceeded", "ran out"));
+    jobs[2..].iter().for_each(|job| assert_failure(job, "quota_exceeded", "They reset at"));
+    let refused = ada.run(&quick, json!({}));
+    assert_failure(&refused, "quota_exceeded", "of your 0.001 GPU hours");
+    assert_eq!(refused.get("task_id"), None);
+    assert_eq!(ada.run(&lab.script_tool("true", json!({})), json!({}))["state"], "succeeded");
+
+    assert_has(&lab.ok(&["user", "grant", "ada", "2"]), "2.001");
+    assert_eq!(ada.call("check_gpu_status", json!({}))["quota"]["gpu_hours_per_month"], 2.001);
+    lab.ok(&["drain", "--gpu", "1"]);
+    assert_eq!(ada.run(&quick, json!({}))["log_tail"], "GPU-standin-0");
+    lab.ok(&["drain", "--gpu", "GPU-standin-0"]);
+    let waiting = ada.submit(&quick, json!({}));
+    assert_has(ada.status(&waiting)["waiting_for"].as_str().unwrap(), "resume a GPU");
+    lab.ok(&["resume"]);
+    assert_eq!(ada.result(&waiting)["log_tail"], "GPU-standin-1");
 }

@@ -11,6 +11,7 @@ mod isolation;
 mod lab;
 mod layers;
 mod mcp;
+mod policy;
 mod queue;
 mod recovery;
 mod root;

@@ -7,7 +7,7 @@ use crate::{
     search::{GLOBINS, SEARCH, targets},
 };
 
-const STATELESS: Revision = Revision::Stateless { tasks: false };
+pub const STATELESS: Revision = Revision::Stateless { tasks: false };
 const WITH_TASKS: Revision = Revision::Stateless { tasks: true };
 
 #[test]
@@ -157,30 +157,16 @@ fn a_long_job_becomes_a_task_for_clients_that_declare_them() {
 fn http_needs_a_live_token_and_refuses_web_pages() {
     let lab = Lab::new();
     let token = lab.ok(&["token", "create", "ada"]).trim().to_owned();
-    let status = |token: &str, header: (&str, &str)| {
-        let agent: ureq::Agent =
-            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        let request = agent
-            .post(lab.url())
-            .content_type("application/json")
-            .header("Accept", "application/json, text/event-stream");
-        let request =
-            request.header("Authorization", format!("Bearer {token}")).header(header.0, header.1);
-        request
-            .send(r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}"#)
-            .unwrap()
-            .status()
-            .as_u16()
-    };
-    let plain = ("X-Nothing", "");
+    let status = |token: &str, header| lab.http_status(token, header);
+    let plain = None;
     assert_eq!(
         [status(&token, plain), status("", plain), status(&token[1..], plain)],
         [200, 401, 401]
     );
     assert_eq!(
         [
-            status(&token, ("Origin", "http://page.example")),
-            status(&token, ("Host", "page.example"))
+            status(&token, Some(("Origin", "http://page.example"))),
+            status(&token, Some(("Host", "page.example")))
         ],
         [403, 403]
     );

@@ -61,8 +61,8 @@ pub async fn call(
                 None => list_page(service, user, job()?, offset).await?,
             }
         }
-        "list_databases" => json!({"databases": service.list_databases(false).await?}),
-        "check_gpu_status" => json!(service.status().await),
+        "list_databases" => json!({"databases": service.list_databases(Some(user.clone())).await?}),
+        "check_gpu_status" => json!(service.status(user).await?),
         other => unreachable!("{other} is listed but not answered"),
     };
     Ok(CallToolResult::structured(answer))

@@ -102,7 +102,7 @@ tools:
 
   check_gpu_status:
     description: >-
-      Show each GPU's memory and load and whether a task has it, the free CPUs and memory, and the
-      length of the queue. Use it to explain a wait. There is no need to call it before starting a
+      Show each GPU's memory and load and whether a task has it, the free CPUs and memory, the
+      length of the queue, and your quota. Use it to explain a wait or a refusal. There is no need to call it before starting a
       task: tasks queue by themselves.
     input_schema: {}

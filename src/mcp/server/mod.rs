@@ -18,8 +18,9 @@ use serde_json::{Value, json};
 
 use crate::{
     catalog::Arguments,
-    model::{FILES_KEY, JobState, JobView, Refusal, RefusalKind, User, text},
+    model::{FILES_KEY, JobId, JobState, JobView, Name, Refusal, RefusalKind, TaskUri, User, text},
     service::{Call, Detail, Service},
+    store::Entry,
 };
 use listing::TEXTS;
 
@@ -38,7 +39,14 @@ impl Server {
         Self { service, peer }
     }
 
+    /// The caller, if they are enabled and within their rate.
     fn user(&self, context: &Context) -> Answer<User> {
+        let user = self.caller(context)?;
+        self.service.admit_request(&user).map_err(protocol_error)?;
+        Ok(user)
+    }
+
+    fn caller(&self, context: &Context) -> Answer<User> {
         let of_request = || context.extensions.get::<Parts>()?.extensions.get::<User>();
         let user = self.peer.as_ref().or_else(of_request).cloned();
         user.ok_or_else(|| ErrorData::invalid_request("The request names no user.", None))
@@ -72,8 +80,21 @@ impl Server {
         self.service.view(user, &job, Detail::Result).await.map(Some)
     }
 
-    async fn unknown_tool(&self, name: &str) -> ErrorData {
-        let offers = self.service.offers().await.unwrap_or_default();
+    /// `action` is a tool's name or a method's, and never free text.
+    async fn record(
+        &self,
+        user: User,
+        action: &str,
+        job: Option<JobId>,
+        refusal: Option<&Refusal>,
+    ) {
+        let event = if refusal.is_some() { "refused" } else { "called" };
+        let detail = refusal.and_then(|refusal| json!(refusal.kind).as_str().map(str::to_owned));
+        self.service.record(Entry { user, event, action: action.to_owned(), job, detail }).await;
+    }
+
+    async fn unknown_tool(&self, user: &User, name: &str) -> ErrorData {
+        let offers = self.service.offers(user).await.unwrap_or_default();
         let known = text::list(offers.iter().map(|offer| &offer.name));
         let (name, warning) =
             (text::shorten(name, 64), self.service.rules_warning().unwrap_or_default());
@@ -100,7 +121,9 @@ fn refused(refusal: Refusal) -> CallToolResult {
 fn protocol_error(refusal: Refusal) -> ErrorData {
     let data = Some(json!({"kind": refusal.kind}));
     match refusal.kind {
-        RefusalKind::Unavailable => ErrorData::internal_error(refusal.message, data),
+        RefusalKind::Unavailable | RefusalKind::QuotaExceeded => {
+            ErrorData::internal_error(refusal.message, data)
+        }
         _ => ErrorData::invalid_params(refusal.message, data),
     }
 }
@@ -122,8 +145,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         context: Context,
     ) -> Answer<ListToolsResult> {
-        self.user(&context)?;
-        let tools = listing::tools(self.service.offers().await.map_err(protocol_error)?);
+        let user = self.user(&context)?;
+        let tools = listing::tools(self.service.offers(&user).await.map_err(protocol_error)?);
         Ok(ListToolsResult::with_all_items(tools).with_cache_scope(CacheScope::Private))
     }
 
@@ -132,8 +155,12 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         context: Context,
     ) -> Answer<CallToolResponse> {
-        let user = self.user(&context)?;
+        let user = self.caller(&context)?;
+        if let Err(refusal) = self.service.admit_request(&user) {
+            return Ok(refused(refusal).into());
+        }
         let arguments = call.arguments.unwrap_or_default();
+        let named_job = text_argument(&arguments, "task_id").and_then(|id| id.parse().ok());
         if let Some(tool) = TEXTS.tools.get(&*call.name) {
             let answer = async {
                 built_in::call(
@@ -145,8 +172,11 @@ impl ServerHandler for Server {
                 )
                 .await
             };
-            return Ok(answer.await.unwrap_or_else(refused).into());
+            let answer = answer.await;
+            self.record(user, &call.name, named_job, answer.as_ref().err()).await;
+            return Ok(answer.unwrap_or_else(refused).into());
         }
+        // An accepted job is recorded in the commit that accepts it.
         let follows_tasks =
             context.client_capabilities().is_some_and(|client| client.supports_tasks());
         Ok(match self.start_job(&user, &call.name, arguments, &context).await {
@@ -154,8 +184,13 @@ impl ServerHandler for Server {
                 CallToolResponse::Task(CreateTaskResult::new(tasks::describe(&view).task))
             }
             Ok(Some(view)) => job_result(&view).into(),
-            Ok(None) => return Err(self.unknown_tool(&call.name).await),
-            Err(refusal) => refused(refusal).into(),
+            Ok(None) => return Err(self.unknown_tool(&user, &call.name).await),
+            Err(refusal) => {
+                let tool = call.name.parse::<Name>();
+                self.record(user, tool.as_ref().map_or("", Name::as_str), None, Some(&refusal))
+                    .await;
+                refused(refusal).into()
+            }
         })
     }
 
@@ -176,7 +211,9 @@ impl ServerHandler for Server {
     async fn cancel_task(&self, request: CancelTaskParams, context: Context) -> Answer<()> {
         let (user, job) =
             (self.user(&context)?, tasks::job_id(&request.task_id).map_err(protocol_error)?);
-        self.service.cancel(&user, &job).await.map(drop).map_err(protocol_error)
+        let cancelled = self.service.cancel(&user, &job).await;
+        self.record(user, "tasks/cancel", Some(job), cancelled.as_ref().err()).await;
+        cancelled.map(drop).map_err(protocol_error)
     }
 
     async fn list_resources(
@@ -200,7 +237,11 @@ impl ServerHandler for Server {
         request: ReadResourceRequestParams,
         context: Context,
     ) -> Answer<ReadResourceResponse> {
-        match resources::read(&self.service, &self.user(&context)?, &request.uri).await {
+        let user = self.user(&context)?;
+        let read = resources::read(&self.service, &user, &request.uri).await;
+        let job = request.uri.parse().ok().map(|uri: TaskUri| uri.job);
+        self.record(user, "resources/read", job, read.as_ref().err()).await;
+        match read {
             Ok(contents) => Ok(ReadResourceResult::new(vec![contents])
                 .with_cache_scope(CacheScope::Private)
                 .into()),

@@ -25,13 +25,20 @@ pub struct Found {
 }
 
 impl Service {
+    /// One that the policy denies doesn't exist.
+    fn visible_databases(&self, rules: &Rules) -> Result<Vec<Database>, Refusal> {
+        let mut databases = self.store().databases()?;
+        databases.retain(|database| rules.rights.may_read(&database.name));
+        Ok(databases)
+    }
+
     fn look_at(&self, rules: &Rules, database: &Database) -> anyhow::Result<Found> {
         let scan = self.scans.current(&database.path, &rules.catalog, &self.home)?;
         Ok(Found { name: database.name.clone(), scan })
     }
 
     fn named_database(&self, rules: &Rules, name: &str) -> Result<Found, Refusal> {
-        let databases = self.store().databases()?;
+        let databases = self.visible_databases(rules)?;
         let Some(database) = databases.iter().find(|database| database.name.as_str() == name)
         else {
             let (name, known) = (
@@ -95,7 +102,7 @@ impl Service {
         }
         let allowed = manifest.schema.properties[DATABASE]["enum"].as_array();
         let mut names = Vec::new();
-        for database in self.store().databases()? {
+        for database in self.visible_databases(rules)? {
             if allowed.is_none_or(|names| names.contains(&database.name.as_str().into()))
                 && let Ok(found) = self.look_at(rules, &database)
                 && self.readiness(rules, &found, manifest)? == Readiness::Usable
@@ -144,16 +151,18 @@ impl Service {
         Ok(names)
     }
 
+    /// With no user, it is an admin's list: all of them, with their paths.
     pub async fn list_databases(
         self: &Arc<Self>,
-        for_admin: bool,
+        user: Option<User>,
     ) -> Result<Vec<DatabaseRow>, Refusal> {
         self.pin_new_images().await;
         self.with(move |service| {
-            let rules = service.rules();
-            let databases = service.store().databases()?.into_iter();
+            let rules =
+                user.as_ref().map_or_else(|| service.rules(), |user| service.rules_for(user));
+            let databases = service.visible_databases(&rules)?.into_iter();
             databases
-                .map(|database| service.describe_database(&rules, database, for_admin))
+                .map(|database| service.describe_database(&rules, database, user.is_none()))
                 .collect()
         })
         .await

@@ -111,7 +111,7 @@ impl Service {
             let source_bytes =
                 route.steps.last().map_or(found.scan.text_bytes(), |(.., bytes)| *bytes);
             for manifest in
-                rules.catalog.manifests().filter(|manifest| self.runnable(rules, manifest).is_ok())
+                rules.catalog.manifests().filter(|manifest| self.installed(rules, manifest).is_ok())
             {
                 for recipe in
                     manifest.recipes.iter().filter(|recipe| recipe.from.contains(&reached))
@@ -208,7 +208,7 @@ impl Service {
             priority: Priority::Normal,
             plan: Plan {
                 manifest: manifest.name.clone(),
-                image: self.runnable(rules, manifest)?,
+                image: self.installed(rules, manifest)?,
                 command: recipe.command.render(&arguments, &resources)?,
                 env: manifest.env.clone(),
                 arguments,
@@ -222,6 +222,7 @@ impl Service {
             },
             inputs: Vec::new(),
             join: false,
+            max_queued: None,
         })
     }
 

@@ -152,6 +152,23 @@ impl Lab {
         Client::http(&self.url(), self.ok(&["token", "create", user]).trim(), revision)
     }
 
+    /// The HTTP status of a request for the list of tools.
+    pub fn http_status(&self, token: &str, header: Option<(&str, &str)>) -> u16 {
+        let agent: ureq::Agent =
+            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        let mut request = agent.post(self.url()).content_type("application/json");
+        let bearer = format!("Bearer {token}");
+        let usual = [("Accept", "application/json, text/event-stream"), ("Authorization", &bearer)];
+        for (name, value) in usual.into_iter().chain(header) {
+            request = request.header(name, value);
+        }
+        request
+            .send(r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}"#)
+            .unwrap()
+            .status()
+            .as_u16()
+    }
+
     /// Adds a tool. `fields` go over those of a manifest that only names an image.
     pub fn add_tool(&self, name: &str, fields: Value) {
         let mut manifest =

@@ -1,0 +1,14 @@
+# Everything is granted by name, so a new tool, database or token opens nothing by itself.
+tools:
+  hmmer: {timeout: 30m}
+  diamond: {timeout: 2h}
+
+groups:
+  project:
+    members: [ada, ben]
+    tools: [hmmer, hmmscan, diamond]
+    databases: [swissprot, pfam]
+    gpus: []
+    max_running: 2
+    max_queued: 50
+    requests_per_minute: 120

@@ -1,0 +1,151 @@
+//! Groups, and what their members may do.
+
+use regex::Regex;
+use serde::Deserialize;
+
+use super::GpuChoice;
+use crate::model::{GpuId, Name, Priority, User};
+
+/// A name with `*` for any text. With `!` before it, it denies.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern {
+    pub text: String,
+    denies: bool,
+    regex: Regex,
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let name = text.strip_prefix('!').unwrap_or(&text);
+        name.replace('*', "x").parse::<Name>()?;
+        let regex = Regex::new(&format!("^{}$", regex::escape(name).replace(r"\*", ".*")));
+        Ok(Self {
+            denies: text.starts_with('!'),
+            regex: regex.map_err(|error| error.to_string())?,
+            text,
+        })
+    }
+}
+
+impl Pattern {
+    pub fn matches(&self, name: &Name) -> bool {
+        self.regex.is_match(name.as_str())
+    }
+}
+
+/// A denial wins, wherever it stands in the list.
+fn allows(patterns: &[Pattern], names: &[&Name]) -> bool {
+    let matching =
+        || patterns.iter().filter(|pattern| names.iter().any(|name| pattern.matches(name)));
+    matching().next().is_some() && matching().all(|pattern| !pattern.denies)
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Member {
+    Anyone,
+    User(User),
+}
+
+impl TryFrom<String> for Member {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text == "*" { Ok(Self::Anyone) } else { text.parse().map(Self::User) }
+    }
+}
+
+/// Limits are for each member. One that is left out is no limit.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    pub members: Vec<Member>,
+    #[serde(default = "everything")]
+    pub tools: Vec<Pattern>,
+    #[serde(default = "everything")]
+    pub databases: Vec<Pattern>,
+    pub gpus: Option<Vec<GpuChoice>>,
+    pub gpu_hours_per_month: Option<f64>,
+    pub max_running: Option<u32>,
+    pub max_queued: Option<u32>,
+    #[serde(default)]
+    pub max_priority: Priority,
+    pub requests_per_minute: Option<u32>,
+}
+
+fn everything() -> Vec<Pattern> {
+    Vec::from_iter("*".to_owned().try_into())
+}
+
+/// What one user may do: whatever any of their groups allows, within the most generous limits.
+#[derive(Debug, Clone)]
+pub struct Rights {
+    /// `None` where the policy has no groups, and for the server itself.
+    pub(super) groups: Option<Vec<(Name, Group)>>,
+}
+
+impl Rights {
+    pub const ALL: Self = Self { groups: None };
+
+    fn any(&self, grants: impl Fn(&Group) -> bool) -> bool {
+        self.groups.as_ref().is_none_or(|groups| groups.iter().any(|(_, group)| grants(group)))
+    }
+
+    /// `None` if a group that counts has no limit.
+    fn most<T: PartialOrd + Default>(
+        &self,
+        counts: impl Fn(&Group) -> bool,
+        limit: impl Fn(&Group) -> Option<T>,
+    ) -> Option<T> {
+        let mut groups = self.groups.as_ref()?.iter().filter(|(_, group)| counts(group));
+        groups.try_fold(T::default(), |most, (_, group)| {
+            limit(group).map(|limit| if limit > most { limit } else { most })
+        })
+    }
+
+    pub fn is_in(&self, name: &Name) -> bool {
+        self.groups.iter().flatten().any(|(group, _)| group == name)
+    }
+
+    /// A manifest goes by its own name and by its tool's.
+    pub fn may_run(&self, tool: &Name, manifest: &Name) -> bool {
+        self.any(|group| allows(&group.tools, &[tool, manifest]))
+    }
+
+    pub fn may_read(&self, database: &Name) -> bool {
+        self.any(|group| allows(&group.databases, &[database]))
+    }
+
+    pub fn may_use_gpu(&self, index: u32, id: &GpuId) -> bool {
+        self.any(|group| {
+            group.gpus.as_ref().is_none_or(|set| set.iter().any(|gpu| gpu.names(index, id)))
+        })
+    }
+
+    pub fn may_ask_for(&self, priority: Priority) -> bool {
+        self.any(|group| priority <= group.max_priority)
+    }
+
+    /// A group with no GPUs says nothing of their hours.
+    pub fn gpu_hours_per_month(&self) -> Option<f64> {
+        let has_gpus = |group: &Group| group.gpus.as_ref().is_none_or(|set| !set.is_empty());
+        self.most(has_gpus, |group| group.gpu_hours_per_month)
+    }
+
+    pub fn max_running(&self) -> Option<u32> {
+        self.most(|_| true, |group| group.max_running)
+    }
+
+    pub fn max_queued(&self) -> Option<u32> {
+        self.most(|_| true, |group| group.max_queued)
+    }
+
+    /// Someone in no group can still look at their earlier jobs.
+    pub fn requests_per_minute(&self) -> Option<u32> {
+        self.most(|_| true, |group| group.requests_per_minute)
+            .map(|most| if most == 0 { 60 } else { most })
+    }
+}

@@ -1,0 +1,72 @@
+//! The limits that refuse a call: its rate, its priority, and spent GPU hours.
+
+use std::{collections::HashMap, sync::Mutex, time::Instant};
+
+use super::{Service, rules::Rules};
+use crate::model::{Priority, Refusal, RefusalKind, Resources, User};
+
+/// For each user, how many requests they have in hand, and since when.
+#[derive(Default)]
+pub struct Rates(Mutex<HashMap<User, (f64, Instant)>>);
+
+impl Service {
+    /// Lets one request in, or not. A minute's worth may come at once.
+    pub fn admit_request(&self, user: &User) -> Result<(), Refusal> {
+        if self.is_disabled(user) {
+            return Err(Refusal::new(
+                RefusalKind::Forbidden,
+                "An admin has disabled your account.",
+            ));
+        }
+        let Some(limit) = self.jobs.policy().rights(user).requests_per_minute() else {
+            return Ok(());
+        };
+        let (most, now) = (f64::from(limit), Instant::now());
+        let mut rates = self.rates.0.lock().unwrap();
+        let (in_hand, since) = rates.entry(user.clone()).or_insert((most, now));
+        *in_hand = most.min(*in_hand + (now - *since).as_secs_f64() * most / 60.0);
+        *since = now;
+        if *in_hand >= 1.0 {
+            *in_hand -= 1.0;
+            return Ok(());
+        }
+        let wait = ((1.0 - *in_hand) * 60.0 / most).ceil();
+        let message = format!(
+            "You are over your {limit} requests a minute. Try again in {wait} s. To wait for a task, \
+             call get_task_result once."
+        );
+        Err(Refusal::new(RefusalKind::QuotaExceeded, message))
+    }
+
+    /// Returns the user's hours for this month, with these.
+    pub(super) fn grant_hours(&self, user: &User, hours: f64) -> anyhow::Result<f64> {
+        anyhow::ensure!(hours > 0.0 && hours <= 1e6, "expected a number of hours above 0");
+        let rules = self.rules_for(user);
+        anyhow::ensure!(self.has_gpu(&rules), "{user} may use no GPU. policy.yaml has the groups");
+        let Some(allowed) = self.jobs.gpu_hours(user)?.allowed else {
+            anyhow::bail!("{user} has no limit on GPU hours");
+        };
+        self.store().grant_hours(user, hours)?;
+        Ok(allowed + hours)
+    }
+
+    pub(super) fn check_limits(
+        &self,
+        rules: &Rules,
+        user: &User,
+        priority: Priority,
+        resources: &Resources,
+    ) -> Result<(), Refusal> {
+        if !rules.rights.may_ask_for(priority) {
+            let message = "The policy doesn't give you that priority. Ask for a lower one.";
+            return Err(Refusal::new(RefusalKind::Forbidden, message));
+        }
+        if resources.gpu {
+            let hours = self.jobs.gpu_hours(user)?;
+            if hours.is_spent() {
+                return Err(Refusal::new(RefusalKind::QuotaExceeded, hours.explain()));
+            }
+        }
+        Ok(())
+    }
+}
