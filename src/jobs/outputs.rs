@@ -13,7 +13,7 @@ use crate::{
     },
     host::files::open_regular,
     model::{Failure, FailureKind, JobFile, Name, Outcome, Output, Parser, Plan, text},
-    sandbox::tree,
+    sandbox::{Folder, tree},
 };
 
 const MAX_LISTED_FILES: usize = 10_000;
@@ -158,13 +158,12 @@ fn parse_hits(
         Box::new(table)
     };
 
-    sandbox.create_dir_all("parsed")?;
     let names = [name.to_string(), format!("{name}_regions")];
     // `fumehood get` saves these beside the tool's own files.
     let is_taken =
         |name: &String| outcome.files.iter().any(|file| file.filename() == format!("{name}.tsv"));
     let ending = if names.iter().any(is_taken) { "parsed.tsv" } else { "tsv" };
-    let path = |name: &str| format!("parsed/{name}.{ending}");
+    let path = |name: &str| format!("{}/{name}.{ending}", Folder::PARSED);
     let files = [sandbox.create(path(&names[0]))?, sandbox.create(path(&names[1]))?];
     let [table, regions] = files.each_ref().map(BufWriter::new);
     let summary = hits::digest(
@@ -182,8 +181,7 @@ fn parse_hits(
         let bytes = file.metadata()?.len();
         outcome.files.insert(index, JobFile { path: path(&name), name, bytes });
     }
-    tree::sync_folder(&sandbox.open_dir("parsed")?)?;
-    tree::sync_folder(sandbox)?;
+    tree::sync_folder(&sandbox.open_dir(Folder::PARSED)?)?;
     let (fields, warnings) = summary.finish(name.as_str());
     outcome.result.extend(fields);
     outcome.warnings.extend(warnings);

@@ -100,6 +100,8 @@ pub struct Folder {
 
 impl Folder {
     pub const LOG: &str = "log";
+    /// For the files that the server makes from a job's outputs.
+    pub const PARSED: &str = "parsed";
 
     pub fn open(&self) -> io::Result<Dir> {
         Dir::open_ambient_dir(&self.path, ambient_authority())
@@ -132,6 +134,7 @@ impl Folder {
             mounts.push(mount(path, &Path::new("/").join(name), writable));
         }
         File::create(self.path.join(Self::LOG))?;
+        fs::create_dir(self.path.join(Self::PARSED))?;
         // Synced now, so that a spare's job doesn't wait for it.
         File::open(&self.path)?.sync_all()?;
         File::open(self.folders.home.sandboxes())?.sync_all()?;

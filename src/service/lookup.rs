@@ -48,13 +48,16 @@ pub struct LogPage {
     next_offset: u64,
 }
 
+/// Every way to a job leads through here.
+fn only_own(job: Option<Job>, user: &User, id: &JobId) -> Result<Job, Refusal> {
+    let job = job.filter(|job| job.owner == *user);
+    job.ok_or_else(|| Refusal::not_found(format!("You have no task {id}. list_tasks shows yours.")))
+}
+
 impl Service {
-    /// Blocks. Every way to a job leads through here.
+    /// Blocks.
     pub(super) fn own_job(&self, user: &User, id: &JobId) -> Result<Job, Refusal> {
-        let job = self.store().job(id)?.filter(|job| job.owner == *user);
-        job.ok_or_else(|| {
-            Refusal::not_found(format!("You have no task {id}. list_tasks shows yours."))
-        })
+        only_own(self.store().job(id)?, user, id)
     }
 
     /// News of a job until it finishes.
@@ -65,12 +68,12 @@ impl Service {
     ) -> Result<watch::Receiver<Live>, Refusal> {
         let (user, id) = (user.clone(), id.clone());
         self.with(move |service| {
-            service.own_job(&user, &id)?;
             let news = service.jobs.board.subscribe(&id);
-            if service.own_job(&user, &id)?.state.is_finished() {
+            let job = service.store().job(&id)?;
+            if job.as_ref().is_none_or(|job| job.state.is_finished()) {
                 service.jobs.board.finish(&id);
             }
-            Ok(news)
+            only_own(job, &user, &id).map(|_| news)
         })
         .await
     }

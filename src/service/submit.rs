@@ -1,6 +1,6 @@
 //! From a call to a job on disk: read its files, choose a manifest, check it all, make the plan.
 
-use std::sync::Arc;
+use std::{ops::ControlFlow, sync::Arc};
 
 use serde_json::{Map, Value};
 
@@ -29,27 +29,40 @@ impl Service {
         user: &User,
         call: Call,
     ) -> Result<Option<JobId>, Refusal> {
-        let asker = user.clone();
-        let rules = self.with(move |service| service.rules_for(&asker)).await;
-        let Some(tool) = rules.catalog.tool(&call.tool) else {
-            return Ok(None);
+        let submit = |call: Call, pins_are_fresh: bool| {
+            let user = user.clone();
+            self.with(move |service| {
+                let rules = service.rules_for(&user);
+                match rules.catalog.tool(&call.tool) {
+                    Some(tool) if !pins_are_fresh && service.lacks_image(tool, &call) => {
+                        ControlFlow::Continue(call)
+                    }
+                    tool => ControlFlow::Break(
+                        tool.map(|tool| service.accept(&rules, tool, user, call)).transpose(),
+                    ),
+                }
+            })
         };
-        // An image may have arrived since the engine was last asked. Most calls needn't ask.
-        let named =
-            tool.choose_by.as_ref().and_then(|argument| call.arguments.get(argument)?.as_str());
-        let mut wanted = tool
-            .manifests
-            .iter()
-            .filter(|manifest| named.is_none_or(|name| name == manifest.name.as_str()));
-        if wanted.all(|manifest| self.pinned(&manifest.image).is_none()) {
+        let (mut call, mut pins_are_fresh) = (call, false);
+        loop {
+            match submit(call, pins_are_fresh).await {
+                ControlFlow::Break(answer) => return answer,
+                ControlFlow::Continue(again) => (call, pins_are_fresh) = (again, true),
+            }
+            // The image may have arrived since the engine was last asked.
             self.pin_new_images().await;
         }
-        let user = user.clone();
-        self.with(move |service| {
-            let tool = rules.catalog.tool(&call.tool);
-            tool.map(|tool| service.accept(&rules, tool, user, call)).transpose()
-        })
-        .await
+    }
+
+    fn lacks_image(&self, tool: &Tool, call: &Call) -> bool {
+        let named =
+            tool.choose_by.as_ref().and_then(|argument| call.arguments.get(argument)?.as_str());
+        let is_wanted =
+            |manifest: &&Manifest| named.is_none_or(|name| name == manifest.name.as_str());
+        tool.manifests
+            .iter()
+            .filter(is_wanted)
+            .all(|manifest| self.pinned(&manifest.image).is_none())
     }
 
     fn accept(&self, rules: &Rules, tool: &Tool, user: User, call: Call) -> Result<JobId, Refusal> {

@@ -14,6 +14,7 @@ mod sys;
 
 use std::{
     io::{self, BufWriter},
+    path::Path,
     process::ExitCode,
     time::Duration,
 };
@@ -47,12 +48,13 @@ fn serve_one_job() -> io::Result<()> {
     sys::set_dumpable(false)?;
     let mut signals = sys::Signals::open()?;
     let mut frames = FrameWriter::new(BufWriter::new(io::stdout().lock()));
-    meters::oom_kills()?;
-    let memory = meters::memory_now();
+    let meters = meters::Meters::open()?;
+    let memory = meters.memory_now.read();
     frames.send_now(&Frame::Ready { memory })?;
 
     let stdin = io::stdin();
-    let files = std::env::args().nth(1).and_then(|program| rehearse::files_of(&program));
+    let expected = std::env::args().nth(1).unwrap_or_default();
+    let files = rehearse::files_of(&expected);
     if sys::wait_readable([&stdin], SURELY_A_SPARE)? == [false] {
         files.iter().flatten().for_each(|file| rehearse::read_ahead(file));
     }
@@ -65,7 +67,11 @@ fn serve_one_job() -> io::Result<()> {
         return Ok(());
     };
     frames.send_now(&Frame::Started)?;
-    let report = supervise::run(&order, &mut signals, &mut frames)?;
+    let as_expected =
+        order.command[0] == expected && order.env.iter().all(|(name, _)| name != "PATH");
+    let found = files.as_ref().and_then(|files| files.last()).filter(|_| as_expected);
+    let program = found.map_or(Path::new(&order.command[0]), |path| path);
+    let report = supervise::run(&order, program, &meters, &mut signals, &mut frames)?;
     frames.send_now(&Frame::Report(report))?;
     sys::wait_readable([&stdin], LINGER)?;
     Ok(())

@@ -7,6 +7,7 @@ use std::{
     env,
     fs::File,
     io::{self, Read},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -14,12 +15,19 @@ use std::{
 /// Of each file. Most of a larger one is never touched.
 const MOST_BYTES: u64 = 4 << 20;
 
-/// The program and its libraries. Asking the loader for them brings in what a start needs most.
+/// The libraries, and last the program. Asking the loader for them brings in what a start needs most.
 pub fn files_of(program: &str) -> Option<Vec<PathBuf>> {
     let folders = env::var_os("PATH")?;
-    let path = env::split_paths(&folders)
-        .map(|folder| folder.join(program))
-        .find(|path| path.is_file())?;
+    let runs = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o001 != 0)
+    };
+    let folders = env::split_paths(&folders);
+    let candidates = if program.contains('/') {
+        vec![program.into()]
+    } else {
+        Vec::from_iter(folders.map(|folder| folder.join(program)))
+    };
+    let path = candidates.into_iter().find(runs)?;
     let mut head = Vec::new();
     File::open(&path).ok()?.take(4096).read_to_end(&mut head).ok()?;
 

@@ -2,7 +2,8 @@
 
 use std::{
     io::{self, PipeReader, Read, Write},
-    os::unix::process::ExitStatusExt,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    path::Path,
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
@@ -10,7 +11,7 @@ use std::{
 use super::{
     frame::{End, Frame, FrameWriter, Report},
     log_cap::LogCap,
-    meters,
+    meters::{self, Meters},
     order::Order,
     sys::{self, Signals},
 };
@@ -20,14 +21,17 @@ const SIGKILL: i32 = 9;
 
 pub fn run(
     order: &Order,
+    program: &Path,
+    meters: &Meters,
     signals: &mut Signals,
     frames: &mut FrameWriter<impl Write>,
 ) -> io::Result<Report> {
     let started = Instant::now();
     let (pipe, mut writer) = io::pipe()?;
     let mut output = Output { pipe, cap: LogCap::default(), pending: Vec::new() };
-    let mut command = Command::new(&order.command[0]);
+    let mut command = Command::new(program);
     command
+        .arg0(&order.command[0])
         .args(&order.command[1..])
         .envs(order.env.iter().cloned())
         .stdin(Stdio::null())
@@ -39,7 +43,7 @@ pub fn run(
 
     // `writer` stays open meanwhile, so a tool that closes its output doesn't wake the loop.
     let end = match spawned {
-        Ok(tool) => watch(tool.id(), order, started, signals, &mut output, frames)?,
+        Ok(tool) => watch(tool.id(), order, meters, started, signals, &mut output, frames)?,
         Err(error) => {
             writeln!(writer, "could not start {}: {error}", order.command[0])?;
             End::Exited(127)
@@ -54,9 +58,9 @@ pub fn run(
     }
     Ok(Report {
         end,
-        oom_kills: meters::oom_kills()?,
-        refused_forks: meters::refused_forks(),
-        peak_memory: meters::peak_memory(),
+        oom_kills: meters.oom_kills.read(),
+        refused_forks: meters.refused_forks.read(),
+        peak_memory: meters.peak_memory.read(),
         cpu_millis: sys::cpu_time_of_children().as_millis() as u64,
         wall_millis: started.elapsed().as_millis() as u64,
     })
@@ -65,6 +69,7 @@ pub fn run(
 fn watch(
     tool: u32,
     order: &Order,
+    meters: &Meters,
     started: Instant,
     signals: &mut Signals,
     output: &mut Output,
@@ -98,7 +103,7 @@ fn watch(
         if elapsed >= next_check {
             next_check = elapsed + CHECK_EVERY;
             // The job has failed once any of its processes is killed for memory.
-            if meters::oom_kills()? > 0 {
+            if meters.oom_kills.read() > 0 {
                 return Ok(End::Signalled(SIGKILL));
             }
             if meters::unlinked_bytes() > order.disk_bytes {

@@ -96,7 +96,11 @@ fn existing_databases_are_searched_where_they_lie_and_never_touched() {
         json!(["hmm", "hmm_pressed"])
     );
     assert_eq!(targets(&search(&lab, "pfam", None)), ["globins4"]);
-    assert!(disk_used(&lab) < 200_000, "something was copied");
+    assert_eq!(
+        lab.json(&["audit", "--user", "(server)"])["audit"],
+        json!([]),
+        "something was prepared"
+    );
 
     // Through FASTA, in one or two steps.
     for (database, engine) in [("db0", "diamond"), ("db3", "hmmer"), ("db4", "blast")] {
