@@ -201,6 +201,7 @@ impl Dispatcher {
             return false;
         };
         self.shares.end(&ticket.owner, ticket.demand);
+        self.queues.ended(job);
         *cancel.borrow()
     }
 
@@ -232,9 +233,10 @@ impl Dispatcher {
     fn admit(&mut self) {
         while !self.disk_is_low
             && self.admits(None)
-            && let Some((ticket, share)) = self.queues.next(&self.free(), &self.shares, |user| {
-                allowance(&mut self.allowances, &self.jobs, user)
-            })
+            && let Some((ticket, share)) =
+                self.queues.next(&self.jobs.capacity, &self.free(), &self.shares, |user| {
+                    allowance(&mut self.allowances, &self.jobs, user)
+                })
         {
             let more_to_come = self.queues.has_like(&ticket);
             tokio::spawn(self.begin(ticket, share, false).start(more_to_come));

@@ -94,15 +94,15 @@ impl Jobs {
 
     /// Blocks.
     pub fn set_hold(&self, hold: Hold, held: bool) -> store::Result<()> {
-        let mut holds = self.holds.lock().unwrap();
-        self.store.set_hold(&hold, held)?;
-        if held {
-            holds.insert(hold)
-        } else {
-            holds.remove(&hold)
-        };
-        self.send(Event::PolicyChanged);
-        Ok(())
+        self.store.set_hold(&hold, held, || {
+            let mut holds = self.holds.lock().unwrap();
+            if held {
+                holds.insert(hold.clone())
+            } else {
+                holds.remove(&hold)
+            };
+            self.send(Event::PolicyChanged);
+        })
     }
 
     pub fn cancel_all(&self, owner: &User) -> store::Result<usize> {

@@ -1,4 +1,4 @@
-//! Monthly GPU hours. Months are UTC's, and a job counts in the month in which it starts.
+//! Monthly GPU hours. Months are UTC's, and a job that spans two counts in each for its part.
 
 use std::{sync::Arc, time::Duration};
 

@@ -91,6 +91,12 @@ impl Run {
     ) -> Result<(Plan, Spec, Sandbox, Attempt), Option<Failure>> {
         let job = self.jobs.load(&self.ticket).await;
         let plan = job.plan;
+        if self.jobs.policy().rights(&self.ticket.owner).is_in_no_group() {
+            return Err(Some(Failure::new(
+                FailureKind::Forbidden,
+                "The policy no longer has you in any group.",
+            )));
+        }
         let gpu = self.share.gpus.first().cloned();
         if gpu.is_some() {
             let owner = self.ticket.owner.clone();
@@ -217,6 +223,11 @@ impl Run {
             sandbox.kill().await;
         }
 
+        if matches!(ending, Ending::Silent { exit: Exit::Lost, .. }) {
+            let id = sandbox.id.clone();
+            self.jobs.insist(move |jobs| jobs.store.waive_charge(&id)).await;
+        }
+
         self.stage("collecting results");
         let (folder, cancelled) = (sandbox.folder.clone(), *self.cancelled.borrow());
         let conclusion =
@@ -226,7 +237,9 @@ impl Run {
         drop(cancelled);
 
         // CPUs are free on the shim's word. Memory and the card wait for the engine's.
-        jobs.send(Event::Released(Pool { millicpus: share.millicpus, ..Pool::default() }));
+        // A card's CPUs stay with it, or jobs without one would take them first.
+        let early = if share.gpus.is_empty() { share.millicpus } else { 0 };
+        jobs.send(Event::Released(Pool { millicpus: early, ..Pool::default() }));
         let keep_results = matches!(conclusion, Conclusion::Ended(..));
         match conclusion {
             Conclusion::Ended(state, outcome) => {
@@ -242,7 +255,7 @@ impl Run {
             }
         }
         sandbox.end().await;
-        jobs.send(Event::Released(Pool { millicpus: 0, ..share }));
+        jobs.send(Event::Released(Pool { millicpus: share.millicpus - early, ..share }));
         sandbox.remove(keep_results).await;
     }
 

@@ -40,6 +40,27 @@ fn plain(error: ServiceError) -> anyhow::Error {
     }
 }
 
+/// Sleeps and returns true if the refusal is for the request rate.
+async fn wait_out(refusal: &Value) -> bool {
+    let Some(seconds) = refusal["retry_after_seconds"].as_u64() else {
+        return false;
+    };
+    tokio::time::sleep(std::time::Duration::from_secs(seconds)).await;
+    true
+}
+
+async fn patiently<T, F: Future<Output = Result<T, ServiceError>>>(
+    request: impl Fn() -> F,
+) -> anyhow::Result<T> {
+    loop {
+        match request().await {
+            Err(ServiceError::McpError(error))
+                if wait_out(error.data.as_ref().unwrap_or(&Value::Null)).await => {}
+            answer => return answer.map_err(plain),
+        }
+    }
+}
+
 impl Client {
     pub async fn connect(
         home: &Home,
@@ -67,13 +88,20 @@ impl Client {
             meta.insert(FILES_KEY.into(), json!(files));
             call.meta = Some(meta);
         }
-        let result = self.0.call_tool(call).await.map_err(plain)?;
-        result.structured_content.context("the server's answer has no structured content")
+        loop {
+            let result = self.0.call_tool(call.clone()).await.map_err(plain)?;
+            let answer = result
+                .structured_content
+                .context("the server's answer has no structured content")?;
+            if !wait_out(&answer["failure"]).await {
+                return Ok(answer);
+            }
+        }
     }
 
     /// The arguments that a tool declares as files.
     pub async fn file_arguments(&self, tool: &str) -> anyhow::Result<Vec<String>> {
-        let tools = self.0.list_all_tools().await.map_err(plain)?;
+        let tools = patiently(|| self.0.list_all_tools()).await?;
         let meta = tools.into_iter().find(|listed| listed.name == tool).and_then(|tool| tool.meta);
         let names = meta.and_then(|meta| meta.get(FILES_KEY).cloned());
         Ok(serde_json::from_value(names.unwrap_or(json!([])))?)
@@ -81,7 +109,7 @@ impl Client {
 
     pub async fn read(&self, uri: &str) -> anyhow::Result<Vec<u8>> {
         let mut read =
-            self.0.read_resource(ReadResourceRequestParams::new(uri)).await.map_err(plain)?;
+            patiently(|| self.0.read_resource(ReadResourceRequestParams::new(uri))).await?;
         match read.contents.pop() {
             Some(ResourceContents::TextResourceContents { text, .. }) => Ok(text.into_bytes()),
             Some(ResourceContents::BlobResourceContents { blob, .. }) => {

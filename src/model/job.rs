@@ -77,6 +77,7 @@ pub enum FailureKind {
     ToolError,
     Infrastructure,
     QuotaExceeded,
+    Forbidden,
 }
 
 impl std::fmt::Display for FailureKind {

@@ -17,11 +17,14 @@ pub enum RefusalKind {
 pub struct Refusal {
     pub kind: RefusalKind,
     pub message: String,
+    /// Set where the same call will pass after a pause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after_seconds: Option<u64>,
 }
 
 impl Refusal {
     pub fn new(kind: RefusalKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), retry_after_seconds: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {

@@ -68,6 +68,10 @@ impl Policy {
         self.tools.get(manifest).map_or(asked, |given| given.or(asked))
     }
 
+    pub fn has_groups(&self) -> bool {
+        self.groups.is_some()
+    }
+
     pub fn rights(&self, user: &User) -> Rights {
         let Some(groups) = self.groups.as_ref().filter(|_| *user != User::server()) else {
             return Rights::ALL;

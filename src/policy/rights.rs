@@ -94,16 +94,19 @@ impl Rights {
         self.groups.as_ref().is_none_or(|groups| groups.iter().any(|(_, group)| grants(group)))
     }
 
-    /// `None` if a group that counts has no limit.
-    fn most<T: PartialOrd + Default>(
+    /// `None` if a group that counts has no limit, or none counts.
+    fn most<T: PartialOrd>(
         &self,
         counts: impl Fn(&Group) -> bool,
         limit: impl Fn(&Group) -> Option<T>,
     ) -> Option<T> {
-        let mut groups = self.groups.as_ref()?.iter().filter(|(_, group)| counts(group));
-        groups.try_fold(T::default(), |most, (_, group)| {
-            limit(group).map(|limit| if limit > most { limit } else { most })
-        })
+        let groups = self.groups.as_ref()?.iter().filter(|(_, group)| counts(group));
+        let limits: Vec<T> = groups.map(|(_, group)| limit(group)).collect::<Option<_>>()?;
+        limits.into_iter().reduce(|most, limit| if limit > most { limit } else { most })
+    }
+
+    pub fn is_in_no_group(&self) -> bool {
+        !self.any(|_| true)
     }
 
     pub fn is_in(&self, name: &Name) -> bool {
@@ -117,6 +120,13 @@ impl Rights {
 
     pub fn may_read(&self, database: &Name) -> bool {
         self.any(|group| allows(&group.databases, &[database]))
+    }
+
+    /// One group must allow both, or a tool from one could copy out another's database.
+    pub fn may_run_on(&self, tool: &Name, manifest: &Name, database: &Name) -> bool {
+        self.any(|group| {
+            allows(&group.tools, &[tool, manifest]) && allows(&group.databases, &[database])
+        })
     }
 
     pub fn may_use_gpu(&self, index: u32, id: &GpuId) -> bool {
@@ -146,6 +156,6 @@ impl Rights {
     /// Someone in no group can still look at their earlier jobs.
     pub fn requests_per_minute(&self) -> Option<u32> {
         self.most(|_| true, |group| group.requests_per_minute)
-            .map(|most| if most == 0 { 60 } else { most })
+            .or(self.is_in_no_group().then_some(60))
     }
 }

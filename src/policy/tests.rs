@@ -85,3 +85,13 @@ fn a_member_of_two_groups_gets_the_more_generous() {
     assert_eq!((gpus(&ben), ben.max_running(), ben.max_queued()), ([false; 2], Some(1), Some(5)));
     assert!(ada.may_ask_for(Priority::High) && !ben.may_ask_for(Priority::High));
 }
+
+#[test]
+fn one_groups_tool_never_reads_another_groups_database() {
+    let policy = "groups:
+  a: {members: [ada], tools: [hmmer], databases: [private]}
+  b: {members: [ada], databases: [public]}";
+    let ada = rights(policy, "ada");
+    let may = |engine, database| ada.may_run_on(&name("search"), &name(engine), &name(database));
+    assert!(may("hmmer", "private") && may("blast", "public") && !may("blast", "private"));
+}

@@ -1,8 +1,8 @@
 //! Who runs next. Pure: no clock, no I/O and no async, so tests drive the real code.
 //!
 //! Jobs wait in one queue for each owner, priority and demand, and only the heads are looked at.
-//! They go by priority, then by whose recent use is least, then by age. A head that doesn't fit
-//! holds what it needs, so smaller jobs fill only the gaps that it leaves.
+//! They go by priority, then by whose recent use is least, then by age. Smaller jobs pass a head
+//! that doesn't fit only so far as it could run beside them, so they never delay it.
 
 mod pool;
 mod shares;
@@ -64,6 +64,19 @@ struct Queue {
     jobs: BTreeMap<i64, JobId>,
     /// How often another job was started on what its head could have had.
     passes: u32,
+    /// The running jobs that filled a gap while its head was ahead of them.
+    gap_fillers: Vec<(JobId, Demand)>,
+}
+
+impl Queue {
+    /// Whether its head could run beside its gap fillers and one more.
+    fn has_room(&self, head: Demand, filler: Demand, capacity: &Pool) -> bool {
+        let mut beside = Pool::of(filler, None);
+        self.gap_fillers.iter().for_each(|(_, demand)| beside.add(&Pool::of(*demand, None)));
+        let mut left = capacity.clone();
+        left.subtract(&beside);
+        left.lacks(head).is_none()
+    }
 }
 
 #[derive(Default)]
@@ -89,6 +102,7 @@ impl Queues {
         let queue = self.queues.get_mut(&key)?;
         if queue.jobs.keys().next() == Some(&ticket.number) {
             queue.passes = 0;
+            queue.gap_fillers.clear();
         }
         queue.jobs.remove(&ticket.number);
         if queue.jobs.is_empty() {
@@ -104,6 +118,13 @@ impl Queues {
         Some((ticket, Place { own_jobs_ahead, other_users_waiting: users.len() - 1 }))
     }
 
+    /// Tells the queues that a running job has ended.
+    pub fn ended(&mut self, job: &JobId) {
+        self.queues
+            .values_mut()
+            .for_each(|queue| queue.gap_fillers.retain(|(filler, _)| filler != job));
+    }
+
     pub fn has_like(&self, ticket: &Ticket) -> bool {
         self.queues.contains_key(&key(ticket))
     }
@@ -115,6 +136,7 @@ impl Queues {
     /// Takes the next job that may start, with its share of `free`.
     pub fn next(
         &mut self,
+        capacity: &Pool,
         free: &Pool,
         shares: &Shares,
         mut allowance: impl FnMut(&User) -> Allowance,
@@ -126,26 +148,43 @@ impl Queues {
             let obstacle = allowance.obstacle(shares.running(user), *demand, free);
             if !matches!(obstacle, Some(Obstacle::OwnJobs(_) | Obstacle::Short(Shortage::Gpu))) {
                 let level = *priority as u32 + queue.passes / PASSES_PER_LEVEL;
-                heads.push((level, shares.standing(user), *demand, allowance, queue));
+                heads.push(Head {
+                    level,
+                    standing: shares.standing(user),
+                    demand: *demand,
+                    allowance,
+                    queue,
+                });
             }
         }
         heads.sort_by(|a, b| {
-            let oldest = || a.4.jobs.keys().next().cmp(&b.4.jobs.keys().next());
-            b.0.cmp(&a.0).then(a.1.total_cmp(&b.1)).then_with(oldest)
+            let oldest = || a.queue.jobs.keys().next().cmp(&b.queue.jobs.keys().next());
+            b.level.cmp(&a.level).then(a.standing.total_cmp(&b.standing)).then_with(oldest)
         });
 
         let mut unheld = free.clone();
-        let (job, share) = heads.iter().find_map(|(.., demand, allowance, queue)| {
-            let own = allowance.part_of(&unheld);
-            let share = own.share_for(*demand);
-            match own.lacks(*demand) {
-                None => return Some((queue.jobs.values().next()?.clone(), share)),
-                Some(Shortage::Gpu) => {}
-                Some(_) => unheld.subtract(&share),
+        let (place, share) = heads.iter().enumerate().find_map(|(place, head)| {
+            let own = head.allowance.part_of(&unheld);
+            let share = own.share_for(head.demand);
+            let has_room = |ahead: &Head| ahead.queue.has_room(ahead.demand, head.demand, capacity);
+            if own.lacks(head.demand).is_none() && heads[..place].iter().all(has_room) {
+                return Some((place, share));
             }
+            unheld.gpus.retain(|gpu| !share.gpus.contains(gpu));
             None
         })?;
-        heads.into_iter().for_each(|(.., queue)| queue.passes += 1);
-        Some((self.remove(&job)?, share))
+        let started = (heads[place].queue.jobs.values().next()?.clone(), heads[place].demand);
+        heads[..place].iter_mut().for_each(|ahead| ahead.queue.gap_fillers.push(started.clone()));
+        heads.into_iter().for_each(|head| head.queue.passes += 1);
+        Some((self.remove(&started.0)?, share))
     }
+}
+
+/// A queue whose first job could start, or waits only for CPUs or memory.
+struct Head<'a> {
+    level: u32,
+    standing: f64,
+    demand: Demand,
+    allowance: Allowance,
+    queue: &'a mut Queue,
 }

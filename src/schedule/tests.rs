@@ -11,6 +11,10 @@ fn gpu(name: &str) -> GpuId {
     format!("GPU-{name}").parse().unwrap()
 }
 
+fn capacity() -> Pool {
+    Pool { millicpus: CPUS, memory: MEMORY, gpus: vec![gpu("a"), gpu("b")] }
+}
+
 /// User 0 may have only the first card, and user 1 only one job at a time.
 fn allowance(user: &User) -> Allowance {
     match user.as_str() {
@@ -50,7 +54,7 @@ impl Host {
     }
 
     fn free(&self) -> Pool {
-        let mut free = Pool { millicpus: CPUS, memory: MEMORY, gpus: vec![gpu("a"), gpu("b")] };
+        let mut free = capacity();
         self.running.iter().for_each(|(_, share)| free.subtract(share));
         free
     }
@@ -58,7 +62,8 @@ impl Host {
     /// Returns the numbers of the jobs that it starts.
     fn admit(&mut self) -> Vec<i64> {
         let next = || {
-            let (ticket, share) = self.queues.next(&self.free(), &self.shares, allowance)?;
+            let (ticket, share) =
+                self.queues.next(&capacity(), &self.free(), &self.shares, allowance)?;
             self.shares.start(&ticket.owner, ticket.demand);
             self.running.push((ticket.clone(), share));
             Some(ticket.number)
@@ -72,6 +77,7 @@ impl Host {
         if !self.running.is_empty() {
             let (ticket, _) = self.running.remove(which % self.running.len());
             self.shares.end(&ticket.owner, ticket.demand);
+            self.queues.ended(&ticket.job);
         }
     }
 
@@ -120,12 +126,18 @@ fn a_higher_priority_goes_first_and_then_the_oldest() {
 }
 
 #[test]
-fn small_jobs_do_not_take_what_a_large_one_waits_for() {
+fn small_jobs_fill_a_gap_only_so_far_as_the_large_one_could_run_beside_them() {
     let mut host = Host::default();
-    for (user, demand) in [(2, (1, 10, false)), (3, (1, 10, false)), (4, SMALL)] {
-        host.submit(user, Priority::Normal, demand);
+    host.submit(2, Priority::High, (3, 1, false));
+    let large = host.submit(3, Priority::High, (6, 1, false));
+    for _ in 0..9 {
+        host.submit(4, Priority::Normal, SMALL);
     }
-    assert_eq!(host.admit(), [1]);
+    assert_eq!(host.admit(), [1, 3, 4]);
+    host.finish(1);
+    assert_eq!(host.admit(), [5]);
+    host.finish(0);
+    assert_eq!(host.admit(), [large]);
 }
 
 #[test]

@@ -35,7 +35,10 @@ impl Service {
             "You are over your {limit} requests a minute. Try again in {wait} s. To wait for a task, \
              call get_task_result once."
         );
-        Err(Refusal::new(RefusalKind::QuotaExceeded, message))
+        Err(Refusal {
+            retry_after_seconds: Some(wait as u64),
+            ..Refusal::new(RefusalKind::QuotaExceeded, message)
+        })
     }
 
     /// Returns the user's hours for this month, with these.

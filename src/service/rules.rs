@@ -120,7 +120,19 @@ impl Service {
         let mut loaded = self.rules.lock().unwrap();
         if loaded.stamps != stamps {
             loaded.stamps = stamps;
-            let read = read_rules(&self.home);
+            let read = read_rules(&self.home).and_then(|new| {
+                // An editor empties or moves the file as it saves, and that must open nothing.
+                if loaded.rules.policy.has_groups() && !new.policy.has_groups() {
+                    let message =
+                        "it no longer has groups. To let everyone in, restart the server".into();
+                    return Err(Problems(vec![FileError {
+                        file: self.home.policy().display().to_string(),
+                        line: None,
+                        message,
+                    }]));
+                }
+                Ok(new)
+            });
             loaded.outdated = read.is_err();
             match read {
                 Ok(rules) => {
@@ -142,9 +154,13 @@ impl Service {
         Rules { rights: rules.policy.rights(user), ..rules }
     }
 
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.rules.lock().unwrap().rules.catalog.tool(name).is_some()
+    }
+
     pub fn rules_warning(&self) -> Option<&'static str> {
         let warning = "An edit to the manifests or the policy was rejected, and the earlier ones \
-                       are in force. `fumehood check` tells an admin why.";
+                       are in force. `fumehood check`, or the server's log, tells an admin why.";
         self.rules.lock().unwrap().outdated.then_some(warning)
     }
 

@@ -105,17 +105,30 @@ impl Service {
             Some(call.priority).filter(|&asked| asked != Priority::Normal).unwrap_or(usual);
         self.check_limits(rules, &user, priority, &plan.resources)?;
         self.check_free_disk(0)?;
+        let max_queued = rules.rights.max_queued();
+        let queue_is_full = || {
+            let most = max_queued.unwrap_or_default();
+            let advice = "Try again when one has started, or cancel some.";
+            Refusal::new(
+                RefusalKind::QuotaExceeded,
+                format!("You have {most} tasks queued, which is your limit. {advice}"),
+            )
+        };
         if tool.choose_by.is_some() {
             plan.chosen.insert("engine".into(), manifest.name.as_str().into());
         }
         if let Some((found, format)) = database.as_ref().zip(manifest.reads.as_ref()) {
-            let (used, path) = self.provide(rules, found, format)?;
+            let (used, path) = self.provide(rules, found, format, || {
+                match self.store().queue_is_full(&user, max_queued)? {
+                    true => Err(queue_is_full()),
+                    false => Ok(()),
+                }
+            })?;
             plan.chosen.insert(DATABASE.into(), used.name.as_str().into());
             plan.arguments.insert(DATABASE.into(), path.into());
             plan.command = manifest.command.render(&plan.arguments, &plan.resources)?;
             plan.database = Some(used);
         }
-        let max_queued = rules.rights.max_queued();
         let job = self.jobs.submit(&NewJob {
             owner: user,
             tool: tool.name.clone(),
@@ -125,11 +138,7 @@ impl Service {
             join: !call.rerun,
             max_queued,
         })?;
-        job.ok_or_else(|| {
-            let most = max_queued.unwrap_or_default();
-            let message = format!("You have {most} tasks queued, which is your limit. Try again when one has started, or cancel some.");
-            Refusal::new(RefusalKind::QuotaExceeded, message)
-        })
+        job.ok_or_else(queue_is_full)
     }
 
     /// The manifests that could serve the call. Never none.

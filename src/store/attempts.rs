@@ -50,6 +50,12 @@ impl Store {
         self.write(|transaction| execute(transaction, sql, params![reason, sandbox]).map(drop))
     }
 
+    /// Nobody knows how long a lost sandbox ran, and its owner got nothing from it.
+    pub fn waive_charge(&self, sandbox: &SandboxId) -> Result<()> {
+        let sql = "UPDATE attempts SET charged = 0 WHERE sandbox = ?";
+        self.write(|transaction| execute(transaction, sql, [sandbox]).map(drop))
+    }
+
     /// How many of the job's attempts ended in this way.
     pub fn count_attempts(&self, job: i64, ending: AttemptEnd) -> Result<u32> {
         let sql = "SELECT count(*) FROM attempts WHERE job = ? AND ending = ?";
@@ -58,7 +64,7 @@ impl Store {
 
     pub fn queue_again(&self, job: i64, ending: AttemptEnd) -> Result<()> {
         self.write(|transaction| {
-            // A job that lost its sandbox costs its owner nothing.
+            // A run that is repeated costs its owner nothing.
             end_attempt(transaction, job, ending, Some(0))?;
             let sql =
                 "UPDATE jobs SET state = 'queued', sandbox = NULL, updated_at = ? WHERE number = ?";
@@ -107,7 +113,7 @@ fn end_attempt(
     charged: Option<i64>,
 ) -> rusqlite::Result<usize> {
     let sql =
-        "UPDATE attempts SET ending = ?1, ended_at = ?2, charged = coalesce(?3, ?2 - started_at)
+        "UPDATE attempts SET ending = ?1, ended_at = ?2, charged = coalesce(charged, ?3, ?2 - started_at)
         WHERE job = ?4 AND ending IS NULL";
     execute(transaction, sql, params![ending, now(), charged, job])
 }

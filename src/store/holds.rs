@@ -13,7 +13,7 @@ pub enum Hold {
 }
 
 impl Store {
-    pub fn set_hold(&self, hold: &Hold, held: bool) -> Result<()> {
+    pub fn set_hold(&self, hold: &Hold, held: bool, announce: impl FnOnce()) -> Result<()> {
         let key = match hold {
             Hold::Server => ["server", ""],
             Hold::Gpu(gpu) => ["gpu", gpu.as_str()],
@@ -23,7 +23,7 @@ impl Store {
             true => "INSERT OR IGNORE INTO holds (kind, name) VALUES (?, ?)",
             false => "DELETE FROM holds WHERE kind = ? AND name = ?",
         };
-        self.write(|transaction| execute(transaction, sql, key).map(drop))
+        self.write_then(|transaction| execute(transaction, sql, key), |_| announce())
     }
 
     pub fn holds(&self) -> Result<HashSet<Hold>> {

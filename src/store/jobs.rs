@@ -11,7 +11,7 @@ use super::{
     Result, Store,
     audit::record_job,
     columns::{now, time},
-    execute, select,
+    execute, lock, select,
 };
 use crate::model::{
     DatabaseFiles, Demand, Input, JobId, JobState, Name, Outcome, Plan, Priority, SandboxId,
@@ -97,12 +97,7 @@ impl Store {
             {
                 return Ok((Some(id), None));
             }
-            let sql = "SELECT 1 FROM jobs INDEXED BY unfinished_jobs
-                WHERE owner = ? AND state IN ('queued', 'running') AND state = 'queued'
-                LIMIT 1 OFFSET ? - 1";
-            if let Some(most) = job.max_queued
-                && !select(transaction, sql, params![job.owner, most], |_| Ok(()))?.is_empty()
-            {
+            if queue_is_full(transaction, &job.owner, job.max_queued)? {
                 return Ok((None, None));
             }
             let unfinished = insert(transaction, job, fingerprint)?;
@@ -135,6 +130,10 @@ impl Store {
             announce(unfinished);
             id
         })
+    }
+
+    pub fn queue_is_full(&self, owner: &User, most: Option<u32>) -> Result<bool> {
+        Ok(queue_is_full(&lock(&self.reader), owner, most)?)
     }
 
     pub fn job(&self, id: &JobId) -> Result<Option<Job>> {
@@ -234,6 +233,16 @@ impl Store {
             WHERE state IN ('queued', 'running') AND plan ->> '$.database.name' = ?";
         self.read(sql, [database], |row| row.get(0))
     }
+}
+
+fn queue_is_full(
+    connection: &Connection,
+    owner: &User,
+    most: Option<u32>,
+) -> rusqlite::Result<bool> {
+    let sql = "SELECT 1 FROM jobs INDEXED BY unfinished_jobs
+        WHERE owner = ? AND state IN ('queued', 'running') AND state = 'queued' LIMIT 1 OFFSET ? - 1";
+    Ok(most.is_some() && !select(connection, sql, params![owner, most], |_| Ok(()))?.is_empty())
 }
 
 fn insert(

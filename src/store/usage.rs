@@ -9,11 +9,12 @@ use super::{Result, Store, columns::now, execute};
 use crate::model::User;
 
 impl Store {
-    /// The time of the user's GPU jobs that started since then, and how many still run.
+    /// How long the user's GPU jobs have run since then, and how many still run. No job runs
+    /// for over 30 days.
     pub fn gpu_time(&self, user: &User, since: Timestamp) -> Result<(Duration, u32)> {
-        let sql =
-            "SELECT total(max(0, coalesce(charged, ?3 - started_at))), count(*) - count(ending)
-            FROM attempts WHERE owner = ?1 AND started_at >= ?2 AND gpu IS NOT NULL";
+        let sql = "SELECT total(max(0, coalesce(started_at + charged, ?3) - max(started_at, ?2))),
+                count(*) - count(ending)
+            FROM attempts WHERE owner = ?1 AND started_at >= ?2 - 31 * 86400000 AND gpu IS NOT NULL";
         let rows = self.read(sql, params![user, since.as_millisecond(), now()], |row| {
             Ok((Duration::from_millis(row.get::<_, f64>(0)? as u64), row.get(1)?))
         });

@@ -61,6 +61,10 @@ fn a_user_sees_and_runs_only_what_their_groups_allow() {
     );
     assert_failure(&ada.run("other", json!({})), "forbidden", "other");
     assert_failure(&ben.run(SEARCH, json!({"query": query})), "forbidden", "policy");
+
+    // As an editor leaves the file for an instant.
+    set_policy(&lab, "");
+    assert_failure(&ben.run("other", json!({})), "forbidden", "policy");
 }
 
 #[test]
@@ -97,6 +101,9 @@ fn limits_on_running_and_queued_jobs_hold_for_each_member_and_change_while_jobs_
 
     set_policy(&lab, "groups: {lab: {members: ['*'], max_running: 3}}");
     ada.until_logged(&queued[1], "up");
+    let stranded = ada.submit(&tool, again());
+    set_policy(&lab, "groups: {lab: {members: [ben]}}");
+    assert_failure(&ada.result(&stranded), "forbidden", "no longer has you");
 }
 
 #[test]
@@ -123,6 +130,14 @@ fn a_user_over_their_request_rate_is_told_when_to_try_again() {
     assert_eq!(answers[1]["tasks"], json!([]));
     assert_failure(&answers[2], "quota_exceeded", "2 requests a minute. Try again in");
     assert_eq!(lab.http_client("ben", STATELESS).call("list_tasks", json!({}))["tasks"], json!([]));
+}
+
+#[test]
+fn the_command_line_waits_out_the_request_rate() {
+    let lab = Lab::new();
+    set_policy(&lab, "groups: {lab: {members: ['*'], requests_per_minute: 120}}");
+    let job = lab.run_script("for n in $(seq 122); do echo $n > $n; done", json!({}));
+    assert_eq!(lab.ok(&["get", id(&job)]).lines().count(), 122);
 }
 
 #[test]

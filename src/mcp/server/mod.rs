@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use crate::{
     catalog::Arguments,
-    model::{FILES_KEY, JobId, JobState, JobView, Name, Refusal, RefusalKind, TaskUri, User, text},
+    model::{FILES_KEY, JobId, JobState, JobView, Refusal, RefusalKind, TaskUri, User, text},
     service::{Call, Detail, Service},
     store::Entry,
 };
@@ -119,7 +119,7 @@ fn refused(refusal: Refusal) -> CallToolResult {
 
 /// For the methods that have no result in which to refuse.
 fn protocol_error(refusal: Refusal) -> ErrorData {
-    let data = Some(json!({"kind": refusal.kind}));
+    let data = Some(json!(refusal));
     match refusal.kind {
         RefusalKind::Unavailable | RefusalKind::QuotaExceeded => {
             ErrorData::internal_error(refusal.message, data)
@@ -173,7 +173,10 @@ impl ServerHandler for Server {
                 .await
             };
             let answer = answer.await;
-            self.record(user, &call.name, named_job, answer.as_ref().err()).await;
+            // Polls and listings would drown the rest.
+            if answer.is_err() || matches!(&*call.name, "cancel_task" | "read_task_file") {
+                self.record(user, &call.name, named_job, answer.as_ref().err()).await;
+            }
             return Ok(answer.unwrap_or_else(refused).into());
         }
         // An accepted job is recorded in the commit that accepts it.
@@ -186,9 +189,8 @@ impl ServerHandler for Server {
             Ok(Some(view)) => job_result(&view).into(),
             Ok(None) => return Err(self.unknown_tool(&user, &call.name).await),
             Err(refusal) => {
-                let tool = call.name.parse::<Name>();
-                self.record(user, tool.as_ref().map_or("", Name::as_str), None, Some(&refusal))
-                    .await;
+                let tool = if self.service.has_tool(&call.name) { &*call.name } else { "" };
+                self.record(user, tool, None, Some(&refusal)).await;
                 refused(refusal).into()
             }
         })

@@ -133,6 +133,9 @@ impl Service {
         found: &Found,
         manifest: &Manifest,
     ) -> Result<Readiness, Refusal> {
+        if !rules.rights.may_run_on(&manifest.tool, &manifest.name, &found.name) {
+            return Ok(Readiness::Impossible);
+        }
         let route = manifest.reads.as_ref().map(|format| self.route(rules, found, format));
         let small = (1..=self.settings.auto_prepare.0).contains(&found.scan.text_bytes());
         Ok(match route.transpose()?.flatten() {
@@ -161,6 +164,7 @@ impl Service {
         rules: &Rules,
         found: &Found,
         format: &Name,
+        may_start: impl FnOnce() -> Result<(), Refusal>,
     ) -> Result<(DatabaseUse, String), Refusal> {
         let _preparing = self.preparing.lock().unwrap();
         let impossible = || {
@@ -168,6 +172,7 @@ impl Service {
         };
         let route = self.route(rules, found, format)?.ok_or_else(impossible)?;
         if !route.steps.is_empty() {
+            may_start()?;
             if self.store().owners_reading(&found.name)?.is_empty() {
                 // A failure is remembered until the same format is tried again.
                 let outdated = |made: &Preparation| {
@@ -289,7 +294,7 @@ impl Service {
             .with(move |service| {
                 let rules = service.rules();
                 let (found, format) = service.requested(&rules, &name, &engine)?;
-                anyhow::Ok(service.provide(&rules, &found, format)?)
+                anyhow::Ok(service.provide(&rules, &found, format, || Ok(()))?)
             })
             .await?;
         self.offers_changed.send_replace(());
