@@ -22,6 +22,8 @@ pub struct Live {
 }
 
 impl Live {
+    pub const STARTING: &str = "starting";
+    pub const RUNNING: &str = "running";
     /// The stage of a job that can't get a sandbox.
     pub const NO_ENGINE: &str = "the Docker engine to answer";
 

@@ -11,7 +11,7 @@ use std::{
 
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{Jobs, run::Run};
+use super::{Jobs, Live, run::Run};
 use crate::{
     model::{Failure, FailureKind, GpuId, JobId, JobState, Outcome, SandboxId, Ticket, User},
     sandbox::{RETRY_PAUSE, Spec},
@@ -289,15 +289,22 @@ impl Dispatcher {
         }
     }
 
-    /// Gives the removals that are under way a moment. The next server sweeps up any that aren't done.
+    /// Gives the starts and removals that are under way a moment, so that no container is left
+    /// but those that run a job. The next server sweeps up any that aren't done.
     async fn stop(self, reply: oneshot::Sender<Snapshot>) {
-        self.jobs.sandboxes.discard_spares_if(|_| true);
         let deadline = Instant::now() + Duration::from_secs(10);
-        let going_on = || self.running.values().filter(|(_, cancel)| !cancel.is_closed()).count();
-        while self.jobs.sandboxes.has_more_than(going_on()) && Instant::now() < deadline {
+        loop {
+            self.jobs.sandboxes.discard_spares_if(|_| true);
             tokio::time::sleep(Duration::from_millis(10)).await;
+            let stages: Vec<_> =
+                self.running.keys().map(|job| self.jobs.board.stage(job)).collect();
+            let running = stages.iter().filter(|stage| **stage == Some(Live::RUNNING)).count();
+            let busy = stages.contains(&Some(Live::STARTING))
+                || self.jobs.sandboxes.has_more_than(running);
+            if !busy || Instant::now() >= deadline {
+                return drop(reply.send(Snapshot { running, ..self.snapshot() }));
+            }
         }
-        let _ = reply.send(Snapshot { running: going_on(), ..self.snapshot() });
     }
 }
 

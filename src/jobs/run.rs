@@ -58,7 +58,7 @@ impl Run {
         cancelled: watch::Receiver<bool>,
     ) -> Self {
         let feed = jobs.board.feed(&ticket.job);
-        feed.send_modify(|live| live.stage = Some("starting"));
+        feed.send_modify(|live| live.stage = Some(Live::STARTING));
         Self { jobs, ticket, share, cancelled, feed }
     }
 
@@ -201,7 +201,7 @@ impl Run {
     }
 
     async fn follow(self, plan: Plan, spec: Option<Spec>, mut sandbox: Sandbox, attempt: Attempt) {
-        self.stage("running");
+        self.stage(Live::RUNNING);
         let mut log = log::Writer::new(sandbox.folder.clone());
         let mut stop_reason = attempt.stop_reason;
         let ending = if attempt.boot == self.jobs.boot {
@@ -233,8 +233,7 @@ impl Run {
         let conclusion =
             self.jobs.with(move |_| collect(&folder, &plan, &log, ending, stop_reason, cancelled));
         let conclusion = self.limit_attempts(conclusion.await).await;
-        let Self { jobs, ticket, share, feed, cancelled } = self;
-        drop(cancelled);
+        let Self { jobs, ticket, share, feed, .. } = self;
 
         // CPUs are free on the shim's word. Memory and the card wait for the engine's.
         // A card's CPUs stay with it, or jobs without one would take them first.

@@ -143,7 +143,7 @@ impl Service {
             cached: false,
             waiting_for: None,
             stage: (state == JobState::Running)
-                .then(|| self.jobs.board.stage(&id).unwrap_or("running").to_owned()),
+                .then(|| self.jobs.board.stage(&id).unwrap_or(Live::RUNNING).to_owned()),
             failure: outcome.failure,
             result: (with_result && state == JobState::Succeeded).then_some(outcome.result),
             files,

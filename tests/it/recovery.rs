@@ -224,3 +224,17 @@ fn the_bridge_outlasts_its_server_and_starts_another_with_a_clean_environment() 
     lab.release();
     assert_eq!(lab.client().result(&job)["state"], "succeeded");
 }
+
+#[test]
+fn stopping_while_jobs_start_leaves_only_the_containers_that_run_jobs() {
+    let mut lab = Lab::with("capacity: {cpus: 2}");
+    let tool = lab.script_tool(WAIT, json!({}));
+    let mut client = lab.client();
+    for _ in 0..4 {
+        client.submit(&tool, json!({"rerun": true}));
+    }
+    let left = lab.json(&["stop"]);
+    assert_eq!([&left["running"], &left["queued"]], [2, 2]);
+    assert_eq!([lab.containers().len(), lab.busy_sandboxes().len()], [2, 2]);
+    lab.kill_server();
+}

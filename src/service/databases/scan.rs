@@ -89,7 +89,8 @@ impl Scan {
             adoptions: adoptions.iter().map(|adoption| adoption.files.to_string()).collect(),
         };
         if path.is_file()
-            && let Some(found) = collection::recognise(File::open(path)?)?
+            && let Some(found) =
+                collection::recognise(File::open(path).context("the server can't read it")?)?
         {
             scan.expansion = found.expansion;
             let entry = format!("db.{}", found.format);
