@@ -15,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lab::{Client, Lab, Revision, succeed, supplies};
+use lab::{Client, Lab, Revision, succeed, supplies, until};
 use serde_json::{Value, json};
 
 const ROUNDS: usize = 40;
@@ -67,7 +67,6 @@ fn call(client: &mut Client, tool: &str, mut arguments: Value) {
     assert_eq!(result["structuredContent"]["state"], "succeeded", "{result:#}");
 }
 
-/// Prints each contender's times, and its median over the first's.
 fn race(rounds: usize, mut contenders: Vec<Contender>) {
     let mut times = vec![Vec::new(); contenders.len()];
     for round in 0..=rounds {
@@ -76,16 +75,21 @@ fn race(rounds: usize, mut contenders: Vec<Contender>) {
             let start = Instant::now();
             contender();
             // The first round warms caches, and leaves the first spare.
-            times.extend((round > 0).then(|| start.elapsed().as_secs_f64() * 1000.0));
+            times.extend((round > 0).then(|| start.elapsed()));
         }
     }
-    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
-    for ((name, _), own) in contenders.iter().zip(&times) {
-        let (median, ratio) = (own[rounds / 2], own[rounds / 2] / times[0][rounds / 2]);
-        println!(
-            "  {name:<34} median {median:9.2} ms   p90 {:9.2} ms   ratio {ratio:.3}",
-            own[rounds * 9 / 10]
-        );
+    print_times(&Vec::from_iter(contenders.iter().map(|(name, _)| *name)), times);
+}
+
+/// With each contender's median over the first's.
+fn print_times(names: &[&str], mut times: Vec<Vec<Duration>>) {
+    times.iter_mut().for_each(|times| times.sort());
+    let millis =
+        |times: &[Duration], percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1e3;
+    for (name, own) in names.iter().zip(&times) {
+        let (median, slow) = (millis(own, 50), millis(own, 90));
+        let ratio = median / millis(&times[0], 50);
+        println!("  {name:<34} median {median:9.2} ms   p90 {slow:9.2} ms   ratio {ratio:.3}");
     }
 }
 
@@ -120,7 +124,7 @@ fn no_op() {
 }
 
 fn burst() {
-    const BURSTS: usize = 3;
+    const BURSTS: usize = 5;
     let mut lab = open_lab("");
     let mut client = lab.client();
     let xargs = || {
@@ -133,7 +137,7 @@ fn burst() {
         xargs.stdin.take().unwrap().write_all("true\n".repeat(BURST).as_bytes()).unwrap();
         assert!(xargs.wait().unwrap().success());
     };
-    let all_at_once = || {
+    let mut all_at_once = || {
         for _ in 0..BURST {
             client.begin(
                 "tools/call",
@@ -144,13 +148,24 @@ fn burst() {
             assert_eq!(client.answer()["result"]["structuredContent"]["state"], "succeeded");
         }
     };
-    race(
-        BURSTS,
-        vec![
-            ("200 by xargs -P2 docker run", Box::new(xargs)),
-            ("200 at once, stdio", Box::new(all_at_once)),
-        ],
-    );
+    let mut times = [const { Vec::new() }; 3];
+    for round in 0..=BURSTS {
+        sleep(SETTLE);
+        let start = Instant::now();
+        xargs();
+        let baseline = start.elapsed();
+        sleep(SETTLE);
+        let start = Instant::now();
+        all_at_once();
+        let answered = start.elapsed();
+        until("only a spare is left", || lab.containers().len() <= 1);
+        for (times, time) in times.iter_mut().zip([baseline, answered, start.elapsed()]) {
+            times.extend((round > 0).then_some(time));
+        }
+    }
+    let names =
+        ["200 by xargs -P2 docker run", "200 at once, stdio", "the same, until all are removed"];
+    print_times(&names, times.into());
     count_sandboxes(&mut lab, BURST * (BURSTS + 1));
 }
 

@@ -220,7 +220,7 @@ impl Dispatcher {
         if let Some(spec) =
             spec.filter(|spec| self.queues.waiting() == 0 && self.admits(spec.gpu.as_ref()))
         {
-            self.jobs.sandboxes.start_spare(spec);
+            self.jobs.sandboxes.keep_spares(&spec, 1, false);
         }
     }
 
@@ -238,7 +238,7 @@ impl Dispatcher {
                     allowance(&mut self.allowances, &self.jobs, user)
                 })
         {
-            let more_to_come = self.queues.has_like(&ticket);
+            let more_to_come = self.queues.count_like(&ticket);
             tokio::spawn(self.begin(ticket, share, false).start(more_to_come));
         }
         self.jobs.sandboxes.trim_spares(self.free().memory);

@@ -62,8 +62,8 @@ impl Run {
         Self { jobs, ticket, share, cancelled, feed }
     }
 
-    /// `more_to_come` says that a job like it is next in its queue.
-    pub async fn start(self, more_to_come: bool) {
+    /// `more_to_come` is how many jobs like it are queued.
+    pub async fn start(self, more_to_come: usize) {
         match self.hand_over(more_to_come).await {
             Ok((plan, spec, sandbox, attempt)) => {
                 self.follow(plan, Some(spec), sandbox, attempt).await
@@ -87,7 +87,7 @@ impl Run {
     /// The error is `None` for a job that was cancelled first.
     async fn hand_over(
         &self,
-        more_to_come: bool,
+        more_to_come: usize,
     ) -> Result<(Plan, Spec, Sandbox, Attempt), Option<Failure>> {
         let job = self.jobs.load(&self.ticket).await;
         let plan = job.plan;
@@ -173,14 +173,15 @@ impl Run {
     }
 
     /// A start that fails while the engine doesn't answer isn't held against the job.
-    async fn acquire(&self, spec: &Spec, more_to_come: bool) -> Result<Sandbox, Option<Failure>> {
+    async fn acquire(&self, spec: &Spec, more_to_come: usize) -> Result<Sandbox, Option<Failure>> {
         let sandboxes = &self.jobs.sandboxes;
         let mut failures = 0;
         loop {
-            let error = match sandboxes.acquire(spec, more_to_come && failures == 0).await {
-                Ok(sandbox) => return Ok(sandbox),
-                Err(error) => error,
-            };
+            let error =
+                match sandboxes.acquire(spec, if failures == 0 { more_to_come } else { 0 }).await {
+                    Ok(sandbox) => return Ok(sandbox),
+                    Err(error) => error,
+                };
             failures += 1;
             while !*self.cancelled.borrow() && !sandboxes.engine_answers().await {
                 failures = 0;

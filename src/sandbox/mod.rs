@@ -4,6 +4,7 @@ mod backend;
 pub mod docker;
 mod folder;
 mod follow;
+mod lull;
 mod spares;
 pub mod tree;
 
@@ -43,6 +44,7 @@ pub struct Sandboxes {
     /// Every sandbox that some task here looks after. Any other is an orphan.
     owned: Mutex<HashSet<SandboxId>>,
     spares: spares::Spares,
+    lull: lull::Lull,
 }
 
 pub struct Sandbox {
@@ -63,20 +65,21 @@ impl Sandboxes {
             gpu_locks: Mutex::default(),
             owned: Mutex::default(),
             spares: spares::Spares::new(limits),
+            lull: lull::Lull::default(),
         })
     }
 
-    /// A spare if there is one, or else a new sandbox. With `more_to_come`, the next job's
-    /// sandbox starts meanwhile.
+    /// A spare if there is one, or else a new sandbox. Those of the jobs that are still
+    /// to come start meanwhile, which keeps the engine busy.
     pub async fn acquire(
         self: &Arc<Self>,
         spec: &Spec,
-        more_to_come: bool,
+        more_to_come: usize,
     ) -> Result<Sandbox, BackendError> {
         let spare = self.spares.take(spec);
         // A card has room for one sandbox.
-        if more_to_come && spec.gpu.is_none() {
-            self.start_spare(spec.clone());
+        if spec.gpu.is_none() {
+            self.keep_spares(spec, more_to_come, true);
         }
         if let Some(spare) = spare
             && let Some(sandbox) = spare.ready().await
@@ -108,6 +111,7 @@ impl Sandboxes {
 
     async fn start(self: &Arc<Self>, spec: &Spec) -> Result<Sandbox, BackendError> {
         let mut sandbox = self.adopt(SandboxId::random(), spec.gpu.as_ref()).await;
+        let _starting = self.lull.interrupt();
         let late = || BackendError::Failed("the sandbox didn't start within 2 minutes".into());
         let started = tokio::time::timeout(START_LIMIT, sandbox.launch(spec)).await;
         match started.unwrap_or_else(|_| Err(late())) {
@@ -208,9 +212,10 @@ impl Sandbox {
 
     /// What fails here is left for the next sweep.
     pub async fn remove(self, keep_results: bool) {
-        let removed = self.sandboxes.backend.remove(&self.id).await;
         let folder = self.folder.clone();
         let settled = blocking(move || folder.settle(keep_results)).await;
+        self.sandboxes.lull.wait().await;
+        let removed = self.sandboxes.backend.remove(&self.id).await;
         if let Err(error) = removed.and(settled.map_err(BackendError::from)) {
             tracing::warn!("can't remove sandbox {} yet: {error}", self.id);
         }

@@ -71,23 +71,32 @@ impl Spares {
 }
 
 impl Sandboxes {
-    pub fn start_spare(self: &Arc<Self>, spec: Spec) {
+    /// Starts spares until there are `wanted` like this. Only the first may push another out.
+    pub fn keep_spares(self: &Arc<Self>, spec: &Spec, wanted: usize, in_burst: bool) {
         let mut waiting = self.spares.waiting.lock().unwrap();
-        if self.spares.limits.max == 0 || waiting.iter().any(|spare| spare.spec == spec) {
-            return;
-        }
-        if waiting.len() >= self.spares.limits.max {
+        let alike = waiting.iter().filter(|spare| spare.spec == *spec).count();
+        let max = self.spares.limits.max;
+        if alike == 0 && wanted > 0 && max > 0 && waiting.len() == max {
             waiting.remove(0).discard();
         }
+        let missing = wanted.saturating_sub(alike).min(max - waiting.len());
+        waiting.extend((0..missing).map(|_| self.start_spare(spec.clone(), in_burst)));
+    }
+
+    fn start_spare(self: &Arc<Self>, spec: Spec, in_burst: bool) -> Spare {
         let memory = Arc::new(AtomicU64::new(0));
-        let (sandboxes, wanted, reported) = (self.clone(), spec.clone(), memory.clone());
+        let (sandboxes, mut wanted, reported) = (self.clone(), spec.clone(), memory.clone());
+        if in_burst {
+            // Reading ahead pays only with CPUs that would otherwise idle.
+            wanted.program.clear();
+        }
         let sandbox = tokio::spawn(async move {
             tokio::time::sleep(HEAD_START).await;
             let sandbox = sandboxes.start(&wanted).await?;
             reported.store(sandbox.idle_memory, Ordering::Relaxed);
             Ok(sandbox)
         });
-        waiting.push(Spare { spec, since: Instant::now(), memory, sandbox });
+        Spare { spec, since: Instant::now(), memory, sandbox }
     }
 
     /// Discards the spares that have idled too long, and the oldest of those that don't fit in

@@ -125,8 +125,9 @@ impl Queues {
             .for_each(|queue| queue.gap_fillers.retain(|(filler, _)| filler != job));
     }
 
-    pub fn has_like(&self, ticket: &Ticket) -> bool {
-        self.queues.contains_key(&key(ticket))
+    /// How many wait in this job's queue.
+    pub fn count_like(&self, ticket: &Ticket) -> usize {
+        self.queues.get(&key(ticket)).map_or(0, |queue| queue.jobs.len())
     }
 
     pub fn waiting(&self) -> usize {
