@@ -6,47 +6,32 @@
 #[path = "../tests/it/lab/mod.rs"]
 #[allow(dead_code)]
 mod lab;
+mod timing;
 
 use std::{
     fs,
     io::Write,
     process::{Command, Stdio},
     thread::sleep,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
-use lab::{Client, Lab, Revision, succeed, supplies, until};
-use serde_json::{Value, json};
+use lab::{Client, Lab, succeed, supplies, until};
+use serde_json::json;
+use timing::{
+    DOCKER_RUN, REVISION, ROUNDS, SETTLE, call, docker_run, megabytes, print_times, race,
+};
 
-const ROUNDS: usize = 40;
 const BURST: usize = 200;
-const REVISION: Revision = Revision::Stateless { tasks: false };
-/// Long enough for a teardown and a spare's start to end, so that no contender pays for another's.
-const SETTLE: Duration = Duration::from_millis(400);
-
-const DOCKER_RUN: &str = "run --rm --network none --read-only --cap-drop ALL --security-opt no-new-privileges \
-    --user 61000:61000 --memory 1g --memory-swap 1g --cpus 1 --pids-limit 512";
-
-type Contender<'a> = (&'static str, Box<dyn FnMut() + 'a>);
 
 fn main() {
-    let wanted: Vec<String> =
-        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let cases: [(&str, fn()); 5] =
-        [("no-op", no_op), ("burst", burst), ("search", search), ("batch", batch), ("rest", rest)];
-    supplies::images(&["hmmer"]);
-    let engine = succeed(Command::new("docker").args([
-        "info",
-        "--format",
-        "{{.ServerVersion}}, cgroup v{{.CgroupVersion}}, {{.Driver}}, {{.NCPU}} CPUs",
-    ]));
-    println!("Docker {}", engine.trim());
-    for (name, case) in cases {
-        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
-            println!("\n{name}");
-            case();
-        }
-    }
+    timing::run_cases(&[
+        ("no-op", no_op),
+        ("burst", burst),
+        ("search", search),
+        ("batch", batch),
+        ("rest", rest),
+    ]);
 }
 
 /// With the host's real capacity, and a tool that does nothing.
@@ -54,43 +39,6 @@ fn open_lab(settings: &str) -> Lab {
     let lab = Lab::with(&format!("capacity: {{}}\n{settings}"));
     lab.add_tool("no_op", json!({"command": ["true"]}));
     lab
-}
-
-fn docker_run(rest: &[&str]) {
-    succeed(Command::new("docker").args(DOCKER_RUN.split_whitespace()).args(rest));
-}
-
-fn call(client: &mut Client, tool: &str, mut arguments: Value) {
-    arguments["rerun"] = json!(true);
-    arguments["wait_seconds"] = json!(600);
-    let result = client.request("tools/call", json!({"name": tool, "arguments": arguments}));
-    assert_eq!(result["structuredContent"]["state"], "succeeded", "{result:#}");
-}
-
-fn race(rounds: usize, mut contenders: Vec<Contender>) {
-    let mut times = vec![Vec::new(); contenders.len()];
-    for round in 0..=rounds {
-        for ((_, contender), times) in contenders.iter_mut().zip(&mut times) {
-            sleep(SETTLE);
-            let start = Instant::now();
-            contender();
-            // The first round warms caches, and leaves the first spare.
-            times.extend((round > 0).then(|| start.elapsed()));
-        }
-    }
-    print_times(&Vec::from_iter(contenders.iter().map(|(name, _)| *name)), times);
-}
-
-/// With each contender's median over the first's.
-fn print_times(names: &[&str], mut times: Vec<Vec<Duration>>) {
-    times.iter_mut().for_each(|times| times.sort());
-    let millis =
-        |times: &[Duration], percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1e3;
-    for (name, own) in names.iter().zip(&times) {
-        let (median, slow) = (millis(own, 50), millis(own, 90));
-        let ratio = median / millis(&times[0], 50);
-        println!("  {name:<34} median {median:9.2} ms   p90 {slow:9.2} ms   ratio {ratio:.3}");
-    }
 }
 
 /// Every job must have had a sandbox of its own. Each leaves one folder.
@@ -221,12 +169,7 @@ fn rest() {
     lab.add_database("demo", &supplies::proteins());
     let resident = |when: &str| {
         sleep(SETTLE);
-        let status = fs::read_to_string(format!("/proc/{}/status", lab.server_pid())).unwrap();
-        let kibibytes: f64 = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok())
-            .unwrap();
-        println!("  resident {when:<25} {:.1} MB", kibibytes * 1024.0 / 1e6);
+        println!("  resident {when:<25} {:.1} MB", megabytes(&lab, "VmRSS"));
     };
     resident("after its start");
     let mut client = lab.client();

@@ -22,7 +22,7 @@ fn read(rest: &str) -> Result<Catalog, String> {
 fn argv(command: &str, arguments: Value) -> Result<Vec<String>, String> {
     let catalog = read(&format!("command: {command}{PROPERTIES}"))?;
     let manifest = &catalog.tool("t").unwrap().manifests[0];
-    let resources = ResourceRequest::default().resolve(1000, false);
+    let resources = ResourceRequest::default().resolve(1000, None);
     let arguments = manifest.schema.check(arguments.as_object().unwrap().clone());
     let command = arguments.and_then(|arguments| manifest.command.render(&arguments, &resources));
     command.map_err(|refusal| refusal.message)

@@ -1,4 +1,4 @@
-//! The commands that go over the admin socket.
+//! The admin socket, and the commands for the server itself, its images and its databases.
 
 use std::{
     io::{self, BufRead, BufReader, IsTerminal, Write},
@@ -6,20 +6,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    arguments::{DatabaseCommand, ImageCommand, TokenCommand, UserCommand},
+    arguments::{DatabaseCommand, ImageCommand},
     show::{self, Output, remark},
 };
 use crate::{
     mcp::local,
     model::{
         Home, ImageId, Name, Socket,
-        admin::{DatabaseRow, Estimate, ImageRow, Reply, Request, TokenRow},
+        admin::{DatabaseRow, Estimate, ImageRow, Reply, Request},
         text,
     },
 };
@@ -33,7 +33,7 @@ pub fn ask<T: DeserializeOwned>(home: &Home, request: &Request) -> anyhow::Resul
 
 fn exchange<T: DeserializeOwned>(mut server: UnixStream, request: &Request) -> anyhow::Result<T> {
     let line = serde_json::to_string(request)? + "\n";
-    server.write_all(line.as_bytes()).context("only an admin may do this")?;
+    server.write_all(line.as_bytes())?;
     let spinner = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")?);
     let mut last_shown = Instant::now();
@@ -59,6 +59,16 @@ fn exchange<T: DeserializeOwned>(mut server: UnixStream, request: &Request) -> a
     bail!("the server stopped before it answered")
 }
 
+pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
+    if !yes {
+        ensure!(io::stdin().is_terminal(), "nothing was done. Add --yes to go ahead");
+        eprint!("{question} [y/N] ");
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(answer.trim().to_lowercase().starts_with('y'), "nothing was done");
+    }
+    Ok(())
+}
+
 pub fn stop(home: &Home, output: Output) -> anyhow::Result<()> {
     let Some(server) = local::try_connect(home, Socket::Admin)? else {
         return output.report(&json!({"stopped": false}), || "No server is running.".into());
@@ -76,67 +86,6 @@ pub fn stop(home: &Home, output: Output) -> anyhow::Result<()> {
             "Stopped. {} running jobs go on, and {} stay queued until the next start.",
             left["running"], left["queued"]
         ),
-    })
-}
-
-pub fn token(home: &Home, command: TokenCommand, output: Output) -> anyhow::Result<()> {
-    match command {
-        TokenCommand::Create { user, expires } => {
-            let token: String = ask(home, &Request::CreateToken { user, expires_at: expires })?;
-            output.report(&json!({"token": token}), || token.clone())
-        }
-        TokenCommand::List => {
-            let tokens: Vec<TokenRow> = ask(home, &Request::ListTokens)?;
-            let row = |token: &TokenRow| {
-                [
-                    token.id.clone(),
-                    token.user.to_string(),
-                    show::local_time(token.created_at),
-                    token.expires_at.map_or("never".into(), show::local_time),
-                ]
-            };
-            output.report(&json!({"tokens": tokens}), || {
-                show::table(["ID", "USER", "CREATED", "EXPIRES"], tokens.iter().map(row))
-            })
-        }
-        TokenCommand::Revoke { which } => {
-            let count: usize = ask(home, &Request::RevokeTokens { which })?;
-            output.report(&json!({"revoked": count}), || format!("Revoked {count}."))
-        }
-    }
-}
-
-pub fn drain(
-    home: &Home,
-    gpu: Option<String>,
-    drained: bool,
-    output: Output,
-) -> anyhow::Result<()> {
-    let running: usize = ask(home, &Request::Drain { gpu, drained })?;
-    output.report(&json!({"drained": drained, "running": running}), || match drained {
-        true => {
-            format!("Drained until `fumehood resume`. Jobs still running on the server: {running}.")
-        }
-        false => "Resumed.".into(),
-    })
-}
-
-pub fn user(home: &Home, command: UserCommand, output: Output) -> anyhow::Result<()> {
-    let (user, disabled) = match command {
-        UserCommand::Grant { user, hours } => {
-            let total: f64 = ask(home, &Request::GrantHours { user: user.clone(), hours })?;
-            let report = json!({"user": user, "gpu_hours_this_month": total});
-            return output.report(&report, || format!("{user} has {total} GPU hours this month."));
-        }
-        UserCommand::Disable { user } => (user, true),
-        UserCommand::Enable { user } => (user, false),
-    };
-    let cancelled: usize = ask(home, &Request::DisableUser { user: user.clone(), disabled })?;
-    output.report(&json!({"user": user, "disabled": disabled, "cancelled": cancelled}), || {
-        match disabled {
-            true => format!("Disabled {user}. Jobs cancelled: {cancelled}."),
-            false => format!("Enabled {user}."),
-        }
     })
 }
 
@@ -187,12 +136,7 @@ fn prepare(home: &Home, name: &Name, engine: &Name, yes: bool) -> anyhow::Result
             "Preparing {name} for {engine} takes about {needed} in {}, where {free} is free.",
             home.path().display()
         ));
-        if !yes {
-            ensure!(io::stdin().is_terminal(), "nothing was done. Add --yes to go ahead");
-            eprint!("Go ahead? [y/N] ");
-            let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-            ensure!(answer.trim().to_lowercase().starts_with('y'), "nothing was done");
-        }
+        confirm("Go ahead?", yes)?;
     }
     ask(home, &Request::PrepareDatabase { name: name.clone(), engine: engine.clone() })
 }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
 
-use crate::model::{JobId, Name, User};
+use crate::model::{JobId, Name, Url, User};
 
 /// Runs science tools for AI assistants, each call in its own hardened container.
 ///
-/// Settings and state are in FUMEHOOD_HOME (default: ~/.local/share/fumehood). A command that
-/// needs the server starts one in the background if none is running.
+/// Commands go to this machine's shared server, if one is installed. Otherwise settings and state
+/// are in FUMEHOOD_HOME (default: ~/.local/share/fumehood), and a server starts when it is needed.
 #[derive(Parser)]
 #[command(name = "fumehood", version, after_help = "Start with: fumehood demo")]
 pub struct Cli {
@@ -19,6 +19,9 @@ pub struct Cli {
     /// Report as JSON
     #[arg(long, global = true)]
     pub json: bool,
+    /// A server to reach over HTTP, with the token in FUMEHOOD_TOKEN
+    #[arg(long, global = true, env = "FUMEHOOD_URL")]
+    pub url: Option<Url>,
 }
 
 #[derive(Subcommand)]
@@ -52,24 +55,58 @@ pub enum Command {
         #[arg(long)]
         gpu: Option<String>,
     },
-    /// Start jobs again, on the server and every card
+    /// Start jobs again, on the server and every drained card
     Resume {
-        /// Only this card, by its index or UUID
+        /// Only this card, by its index or UUID. One that was set aside must be named
         #[arg(long)]
         gpu: Option<String>,
+    },
+    /// List the jobs that failed three times by the server's own faults
+    Parked,
+    /// Run a parked job again, as a new job of its owner's
+    Retry {
+        #[arg(required_unless_present = "all")]
+        id: Option<JobId>,
+        /// Every parked job
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
     },
     /// Show who called and ran what
     Audit {
         #[command(flatten)]
         report: Report,
+        /// Only entries with this event
+        #[arg(long, value_parser = ["accepted", "joined", "succeeded", "failed", "cancelled", "called", "refused", "admin"])]
+        event: Option<String>,
+        /// Only entries about this job
+        #[arg(long, value_name = "ID")]
+        job: Option<JobId>,
+        /// How many of the newest
         #[arg(long, default_value_t = 1000)]
         limit: u32,
     },
-    /// Show each user's jobs and GPU time, by default for this month
+    /// Show jobs and GPU time, by default for this month. Admins see everyone's
     Usage(Report),
     /// Check the settings, the policy and the manifests
     #[cfg(server)]
     Check,
+    /// Test the engine, the GPUs and the disk, run a probe job, and say how to mend each fault
+    Doctor {
+        /// Also send a test alert to the webhook
+        #[arg(long)]
+        alert: bool,
+    },
+    /// Set up a shared server: its user, its home and a systemd unit. Run it again to upgrade
+    #[cfg(server)]
+    #[command(after_help = "Example: sudo target/release/fumehood install --home /data/fumehood")]
+    Install {
+        /// Where settings and results lie [default: /var/lib/fumehood, or where they are now]
+        #[arg(long, value_name = "DIR")]
+        home: Option<PathBuf>,
+        /// Set it up in the system image under this folder, and start nothing
+        #[arg(long, value_name = "DIR")]
+        root: Option<PathBuf>,
+    },
     /// Run the server in the foreground
     #[cfg(server)]
     Serve {
@@ -136,6 +173,8 @@ pub enum JobCommand {
     },
     /// Cancel a job
     Cancel { id: JobId },
+    /// Delete a finished job's inputs, log and files
+    Delete { id: JobId },
 }
 
 #[derive(Subcommand)]
@@ -181,7 +220,11 @@ pub enum DatabaseCommand {
 pub enum TokenCommand {
     /// Print a new token. It is shown only this once
     Create {
-        user: User,
+        #[arg(required_unless_present = "metrics")]
+        user: Option<User>,
+        /// A token for Prometheus, which reads /metrics and nothing else
+        #[arg(long, conflicts_with = "user")]
+        metrics: bool,
         /// How long it works, such as 12h or 90d [default: until it is revoked]
         #[arg(long, value_name = "TIME", value_parser = time_from_now)]
         expires: Option<Timestamp>,
@@ -210,10 +253,20 @@ pub enum UserCommand {
     Disable { user: User },
     /// Let a disabled user in again
     Enable { user: User },
+    /// Give their results to another user. Their usage and audit trail stay theirs
+    Transfer { from: User, to: User },
+    /// Delete all their inputs and results for good. Their usage and audit trail stay
+    Purge {
+        user: User,
+        /// Don't ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
 }
 
 #[derive(Args)]
 pub struct Report {
+    /// Only this user's
     #[arg(long)]
     pub user: Option<User>,
     /// The first day, in UTC
@@ -230,9 +283,7 @@ pub struct Report {
 #[derive(Args)]
 pub struct Connect {
     pub client: Assistant,
-    /// Connect over HTTP, with the token in FUMEHOOD_TOKEN
-    #[arg(long)]
-    pub url: Option<String>,
+
     /// Merge it into the client's file
     #[arg(long)]
     pub write: bool,

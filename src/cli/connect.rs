@@ -14,10 +14,12 @@ use super::{
     arguments::{Assistant, Connect},
     show::{self, remark},
 };
-use crate::model::Home;
+use crate::{
+    mcp::TOKEN_VARIABLE as TOKEN,
+    model::{Home, Url},
+};
 
 const NAME: &str = "fumehood";
-const TOKEN: &str = "FUMEHOOD_TOKEN";
 
 enum Way {
     /// Desktop clients don't inherit a shell's PATH or variables, so both are spelled out.
@@ -30,32 +32,30 @@ enum Way {
     },
 }
 
-pub fn run(home: &Home, request: &Connect) -> anyhow::Result<()> {
-    let way = match &request.url {
+pub fn run(home: &Home, url: Option<Url>, request: &Connect) -> anyhow::Result<()> {
+    let way = match &url {
         Some(url) => {
             ensure!(
                 request.client != Assistant::ClaudeDesktop,
-                "Claude Desktop reaches a private server only over stdio. Leave out --url"
+                "Claude Desktop reaches a private server only over stdio. Have it run `fumehood stdio --url {url}`, with {TOKEN} in its `env`"
             );
             ensure!(
-                url.starts_with("http://") || url.starts_with("https://"),
-                "expected a URL such as http://127.0.0.1:7333/mcp"
+                url.is_private(),
+                "plain HTTP would show your token and sequences to the network. Use https://"
             );
-            let has_path = url.trim_end_matches('/').matches('/').count() > 2;
-            Way::Http {
-                url: if has_path {
-                    url.clone()
-                } else {
-                    format!("{}/mcp", url.trim_end_matches('/'))
-                },
-            }
+            Way::Http { url: url.of_mcp() }
         }
         None => {
             let text = |path: &Path| {
                 path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8"))
             };
-            let mut env = vec![(Home::VARIABLE, text(home.path())?)];
-            env.extend(env::var("DOCKER_HOST").ok().map(|host| ("DOCKER_HOST", host)));
+            let env = match &home.shared_sockets {
+                Some(sockets) => vec![(Home::SOCKETS_VARIABLE, text(sockets)?)],
+                None => {
+                    let engine = env::var("DOCKER_HOST").ok().map(|host| ("DOCKER_HOST", host));
+                    [(Home::VARIABLE, text(home.path())?)].into_iter().chain(engine).collect()
+                }
+            };
             Way::Stdio { program: text(&env::current_exe()?)?, env }
         }
     };
@@ -68,7 +68,7 @@ pub fn run(home: &Home, request: &Connect) -> anyhow::Result<()> {
         show::print(&merge("", request.client, &way)?)?;
         remark(&format!("This goes in {}. --write merges it in.", path.display()));
     }
-    if request.url.is_some() {
+    if url.is_some() {
         remark(&format!(
             "Start the assistant with {TOKEN} set to a token from `fumehood token create USER`."
         ));

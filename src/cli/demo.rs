@@ -8,7 +8,10 @@ use super::{
     run,
     show::{self, Output, remark},
 };
-use crate::model::{Home, admin::Request};
+use crate::{
+    mcp::Endpoint,
+    model::{Home, admin::Request},
+};
 
 /// UniProt P68871, without its first methionine.
 const HAEMOGLOBIN_BETA: &str = ">HBB_HUMAN
@@ -16,8 +19,8 @@ VHLTPEEKSAVTALWGKVNVDEVGGEALGRLLVVYPWTQRFFESFGDLSTPDAVMGNPKV
 KAHGKKVLGAFSDGLAHLDNLKGTFATLSELHCDKLHVDPENFRLLGNVLVCVLAHHFGK
 EFTPPVQAAYQKVVAGVANALAHKYH";
 
-pub async fn run(home: &Home, output: Output) -> anyhow::Result<ExitCode> {
-    admin::ask::<()>(home, &Request::SetUpDemo)?;
+pub async fn run(home: Home, output: Output) -> anyhow::Result<ExitCode> {
+    admin::ask::<()>(&home, &Request::SetUpDemo)?;
     remark(
         "Searching 20,000 proteins for homologues of human haemoglobin beta, with HMMER in a sandbox\n",
     );
@@ -28,7 +31,8 @@ pub async fn run(home: &Home, output: Output) -> anyhow::Result<ExitCode> {
         detach: false,
         quiet: false,
     };
-    let status = run::run(home, search, output).await?;
+    let is_personal = home.shared_sockets.is_none();
+    let status = run::run(&Endpoint::Local(home), search, output).await?;
     if status == ExitCode::SUCCESS && !output.json {
         let program = std::env::current_exe()?;
         let program = program.display();
@@ -40,10 +44,13 @@ To connect an assistant, run this in your project's folder:
 
 or the same with codex, cursor, vscode or claude-desktop. Then ask it:
 
-    Find the homologues of MVLSPADKTNVKAAWGKVGAHAGEYGAEALERMFLSFPTTKTYFPHF in the demo database.
-
-The server goes on in the background until `{program} stop`."
+    Find the homologues of MVLSPADKTNVKAAWGKVGAHAGEYGAEALERMFLSFPTTKTYFPHF in the demo database."
         ))?;
+        if is_personal {
+            show::print(&format!(
+                "\nThe server goes on in the background until `{program} stop`."
+            ))?;
+        }
     }
     Ok(status)
 }

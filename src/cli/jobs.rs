@@ -17,8 +17,8 @@ use super::{
     show::{self, Output, plain, remark},
 };
 use crate::{
-    mcp::client::Client,
-    model::{FileView, Home, JobId, JobState, JobView, SentFiles, TaskUri},
+    mcp::{Endpoint, client::Client},
+    model::{FileView, JobId, JobState, JobView, SentFiles, TaskUri, text},
 };
 
 /// The server answers as soon as the job ends, so this only paces new lines.
@@ -29,9 +29,13 @@ struct Session {
     output: Output,
 }
 
-pub async fn run(home: &Home, command: JobCommand, output: Output) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    endpoint: &Endpoint,
+    command: JobCommand,
+    output: Output,
+) -> anyhow::Result<ExitCode> {
     let shows_progress = matches!(command, JobCommand::Result { .. });
-    let client = Client::connect(home, move |message| {
+    let client = Client::connect(endpoint, move |message| {
         if shows_progress {
             remark(message)
         }
@@ -47,6 +51,11 @@ pub async fn run(home: &Home, command: JobCommand, output: Output) -> anyhow::Re
             return output.job(&run::wait(&session.client, &id, output).await?);
         }
         JobCommand::Cancel { id } => drop(output.job(&session.view("cancel_task", &id).await?)?),
+        JobCommand::Delete { id } => {
+            let answer = session.call("delete_task", json!({"task_id": id})).await?;
+            let freed = text::size(answer["freed_bytes"].as_u64().unwrap_or_default());
+            output.report(&answer, || format!("Deleted {id}, which took {freed}."))?
+        }
         JobCommand::Logs { id, follow } => session.logs(&id, follow).await?,
         JobCommand::Get { id, dir } => {
             session.get(&id, &dir.unwrap_or_else(|| id.as_str().into())).await?
@@ -91,7 +100,10 @@ impl Session {
                 [
                     plain(&job["task_id"]),
                     plain(&job["tool"]),
-                    plain(&job["state"]),
+                    match job["results"].as_str() {
+                        Some(removal) => format!("{} ({removal})", plain(&job["state"])),
+                        None => plain(&job["state"]),
+                    },
                     created.unwrap_or_default(),
                     plain(&job["about"]),
                 ]

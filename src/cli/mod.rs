@@ -4,7 +4,12 @@ mod admin;
 mod arguments;
 mod connect;
 mod demo;
+mod doctor;
+#[cfg(server)]
+mod install;
 mod jobs;
+mod people;
+mod queue;
 mod record;
 mod run;
 #[cfg(server)]
@@ -16,15 +21,15 @@ use std::{io, process::ExitCode};
 use clap::Parser;
 
 use crate::{
-    mcp::{bridge, local},
-    model::{Home, text::printable},
+    mcp::{Endpoint, bridge, local},
+    model::{Home, Url, text::printable},
 };
 use arguments::{Cli, Command};
 use show::Output;
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    match execute(cli.command, Output { json: cli.json }) {
+    match execute(cli.command, cli.url, Output { json: cli.json }) {
         Ok(status) => status,
         // As when the output goes to `head`.
         Err(error)
@@ -41,25 +46,37 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn execute(command: Command, output: Output) -> anyhow::Result<ExitCode> {
+fn execute(command: Command, url: Option<Url>, output: Output) -> anyhow::Result<ExitCode> {
     let home = Home::locate()?;
     match command {
-        Command::Demo => return block_on(demo::run(&home, output)),
-        Command::Run(call) => return block_on(run::run(&home, call, output)),
-        Command::Job(command) => return block_on(jobs::run(&home, command, output)),
+        Command::Run(call) => return block_on(run::run(&Endpoint::new(home, url)?, call, output)),
+        Command::Job(command) => {
+            return block_on(jobs::run(&Endpoint::new(home, url)?, command, output));
+        }
+        Command::Stdio => bridge::run(&Endpoint::new(home, url)?)?,
+        Command::Connect(request) => connect::run(&home, url, &request)?,
+        _ if url.is_some() => anyhow::bail!(
+            "this command works only on the server itself. Leave out --url and FUMEHOOD_URL"
+        ),
+        Command::Demo => return block_on(demo::run(home, output)),
+        Command::Doctor { alert } => return block_on(doctor::run(&home, alert, output)),
         #[cfg(server)]
         Command::Serve { listen, own_session } => return serve::serve(&home, listen, own_session),
         #[cfg(server)]
         Command::Check => serve::check(&home, output)?,
+        #[cfg(server)]
+        Command::Install { home, root } => install::run(home, root, output)?,
         Command::StartInBackground => local::start_in_background(&home)?,
-        Command::Stdio => bridge::run(&home)?,
         Command::Stop => admin::stop(&home, output)?,
-        Command::Connect(request) => connect::run(&home, &request)?,
-        Command::Token(command) => admin::token(&home, command, output)?,
-        Command::User(command) => admin::user(&home, command, output)?,
-        Command::Drain { gpu } => admin::drain(&home, gpu, true, output)?,
-        Command::Resume { gpu } => admin::drain(&home, gpu, false, output)?,
-        Command::Audit { report, limit } => record::audit(&home, &report, limit, output)?,
+        Command::Token(command) => people::token(&home, command, output)?,
+        Command::User(command) => people::user(&home, command, output)?,
+        Command::Drain { gpu } => queue::drain(&home, gpu, true, output)?,
+        Command::Resume { gpu } => queue::drain(&home, gpu, false, output)?,
+        Command::Parked => queue::parked(&home, output)?,
+        Command::Retry { id, .. } => queue::retry(&home, id, output)?,
+        Command::Audit { report, event, job, limit } => {
+            record::audit(&home, &report, event, job, limit, output)?
+        }
         Command::Usage(report) => record::usage(&home, &report, output)?,
         Command::Image(command) => admin::image(&home, command, output)?,
         Command::Db(command) => admin::database(&home, command, output)?,

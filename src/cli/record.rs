@@ -9,8 +9,8 @@ use super::{
     show::{self, Output},
 };
 use crate::model::{
-    Home,
-    admin::{AuditRow, Period, Request, UsageRow},
+    Home, JobId,
+    admin::{AuditFilter, AuditRow, Period, Request, UsageRow},
 };
 
 impl Report {
@@ -38,10 +38,19 @@ impl Report {
     }
 }
 
-pub fn audit(home: &Home, report: &Report, limit: u32, output: Output) -> anyhow::Result<()> {
+pub fn audit(
+    home: &Home,
+    report: &Report,
+    event: Option<String>,
+    job: Option<JobId>,
+    limit: u32,
+    output: Output,
+) -> anyhow::Result<()> {
     let period = report.period(Timestamp::UNIX_EPOCH)?;
-    let rows: Vec<AuditRow> =
-        ask(home, &Request::Audit { period, user: report.user.clone(), limit })?;
+    let rows: Vec<AuditRow> = ask(
+        home,
+        &Request::Audit(AuditFilter { period, user: report.user.clone(), event, job, limit }),
+    )?;
     if rows.len() == limit as usize {
         show::remark(&format!("These are the newest {limit}. --limit gives more."));
     }
@@ -64,7 +73,7 @@ pub fn audit(home: &Home, report: &Report, limit: u32, output: Output) -> anyhow
 }
 
 pub fn usage(home: &Home, report: &Report, output: Output) -> anyhow::Result<()> {
-    let period = report.period(Period::this_month().since)?;
+    let period = report.period(Period::month_of(Timestamp::now()).since)?;
     let rows: Vec<UsageRow> = ask(home, &Request::Usage { period, user: report.user.clone() })?;
     let cells = |row: &UsageRow| {
         [

@@ -11,13 +11,13 @@ use super::{
 };
 use crate::{
     host::files::{check_total, read_limited},
-    mcp::client::Client,
-    model::{BUILT_IN_TOOLS, Home, JobId, JobView, SentFile, SentFiles},
+    mcp::{Endpoint, client::Client},
+    model::{BUILT_IN_TOOLS, JobId, JobView, SentFile, SentFiles},
 };
 
-pub async fn run(home: &Home, call: Run, output: Output) -> anyhow::Result<ExitCode> {
+pub async fn run(endpoint: &Endpoint, call: Run, output: Output) -> anyhow::Result<ExitCode> {
     let quiet = call.quiet;
-    let client = Client::connect(home, move |message| {
+    let client = Client::connect(endpoint, move |message| {
         if !quiet {
             remark(message)
         }

@@ -49,11 +49,15 @@ pub fn serve(home: &Home, listen: Option<Listen>, own_session: bool) -> anyhow::
 }
 
 pub fn check(home: &Home, output: Output) -> anyhow::Result<()> {
-    let checked = service::check(home);
+    let checked =
+        service::check(home).map_err(anyhow::Error::from).and_then(|(settings, manifests)| {
+            settings.tls.map(|files| web::tls::acceptor(home, &files)).transpose()?;
+            Ok(manifests)
+        });
     if let Err(problems) = &checked
         && output.json
     {
-        let problems = problems.to_string();
+        let problems = format!("{problems:#}");
         output.report(
             &json!({"valid": false, "problems": problems.lines().collect::<Vec<_>>()}),
             String::new,

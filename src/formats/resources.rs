@@ -16,6 +16,7 @@ pub struct ResourceRequest {
     pub cpus: Option<f64>,
     pub memory: Option<ByteSize>,
     pub gpu: Option<GpuNeed>,
+    pub vram: Option<ByteSize>,
     pub timeout: Option<Period>,
     pub disk: Option<ByteSize>,
     pub processes: Option<u64>,
@@ -37,6 +38,7 @@ impl ResourceRequest {
             cpus: self.cpus.or(other.cpus),
             memory: self.memory.or(other.memory),
             gpu: self.gpu.or(other.gpu),
+            vram: self.vram.or(other.vram),
             timeout: self.timeout.or(other.timeout),
             disk: self.disk.or(other.disk),
             processes: self.processes.or(other.processes),
@@ -45,17 +47,20 @@ impl ResourceRequest {
     }
 
     /// Fills in the defaults. A tool can do with fewer CPUs than it asks for, so it gets at
-    /// most the host's.
-    pub fn resolve(self, host_millicpus: u64, host_has_gpu: bool) -> Resources {
+    /// most the host's. `best_vram` is that of the largest card that the job could have.
+    pub fn resolve(self, host_millicpus: u64, best_vram: Option<u64>) -> Resources {
         let memory = self.memory.map_or(GIB, |size| size.0);
+        let vram = self.vram.map_or(0, |size| size.0);
+        let gpu = match self.gpu {
+            None | Some(GpuNeed::None) => false,
+            Some(GpuNeed::Optional) => best_vram >= Some(vram),
+            Some(GpuNeed::Required) => true,
+        };
         Resources {
             millicpus: host_millicpus.min((self.cpus.unwrap_or(1.0) * 1000.0) as u64),
             memory,
-            gpu: match self.gpu {
-                None | Some(GpuNeed::None) => false,
-                Some(GpuNeed::Optional) => host_has_gpu,
-                Some(GpuNeed::Required) => true,
-            },
+            gpu,
+            vram: if gpu { vram } else { 0 },
             timeout: self.timeout.map_or(Duration::from_secs(600), |period| period.0),
             disk: self.disk.map_or(10 * GIB, |size| size.0),
             processes: self.processes.unwrap_or(512),
@@ -72,6 +77,7 @@ impl ResourceRequest {
         let rules = [
             ("cpus", self.cpus.is_none_or(|cpus| cpus >= 0.1), "a number from 0.1"),
             ("memory", sized(self.memory, 16 * MIB), "a size from 16MiB, such as 4GiB"),
+            ("vram", sized(self.vram, MIB), "a size from 1MiB, such as 20GiB"),
             ("disk", sized(self.disk, MIB), "a size from 1MiB, such as 10GiB"),
             ("shm", sized(self.shm, MIB), "a size from 1MiB, such as 1GiB"),
             (

@@ -1,16 +1,15 @@
 //! NVIDIA cards, through NVML. A host without the driver has none.
 
-use nvml_wrapper::{Nvml, error::NvmlError};
+use std::sync::Arc;
 
-use crate::model::GpuId;
+use nvml_wrapper::{
+    Nvml,
+    enum_wrappers::device::{EccCounter, MemoryError},
+    enums::device::UsedGpuMemory,
+    error::NvmlError,
+};
 
-#[derive(Debug, Clone)]
-pub struct Card {
-    pub index: u32,
-    pub id: GpuId,
-    pub name: String,
-    pub memory: u64,
-}
+use crate::model::Card;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Load {
@@ -18,21 +17,33 @@ pub struct Load {
     pub busy_percent: Option<u32>,
 }
 
+#[derive(Debug, Clone, PartialEq)]
+pub enum Condition {
+    Idle,
+    /// Some process computes on it. One that only draws a desktop doesn't count.
+    InUse,
+    Failed(String),
+}
+
+#[derive(Default)]
 pub struct Gpus {
     nvml: Option<Nvml>,
-    pub cards: Vec<Card>,
+    pub cards: Vec<Arc<Card>>,
+    pub has_driver: bool,
     /// Why there are no cards, or fewer than the driver counts.
     pub problem: Option<String>,
+    /// A card on which processes hold no more than this is idle.
+    pub tolerated_vram: u64,
 }
 
 impl Gpus {
     pub fn discover() -> Self {
-        let mut gpus = Self { nvml: None, cards: Vec::new(), problem: None };
+        let mut gpus = Self { has_driver: true, ..Self::default() };
         match Nvml::init().and_then(|nvml| Ok((nvml.device_count()?, nvml))) {
             Ok((count, nvml)) => {
                 for index in 0..count {
                     match describe(&nvml, index) {
-                        Ok(card) => gpus.cards.push(card),
+                        Ok(card) => gpus.cards.push(card.into()),
                         Err(error) => {
                             gpus.problem = Some(format!("GPU {index} doesn't answer: {error}."))
                         }
@@ -41,6 +52,7 @@ impl Gpus {
                 gpus.nvml = Some(nvml);
             }
             Err(NvmlError::LibloadingError(_)) => {
+                gpus.has_driver = false;
                 gpus.problem = Some("No NVIDIA driver is installed.".into());
             }
             Err(error) => {
@@ -50,12 +62,57 @@ impl Gpus {
         gpus
     }
 
+    /// The driver's version, and the newest CUDA that it runs.
+    pub fn driver(&self) -> Option<(String, (u32, u32))> {
+        let nvml = self.nvml.as_ref()?;
+        let cuda = u32::try_from(nvml.sys_cuda_driver_version().ok()?).ok()?;
+        Some((nvml.sys_driver_version().ok()?, (cuda / 1000, cuda % 1000 / 10)))
+    }
+
     pub fn load(&self, card: &Card) -> Load {
         let device = self.nvml.as_ref().and_then(|nvml| nvml.device_by_uuid(card.id.as_str()).ok());
         device.map_or_else(Load::default, |device| Load {
             memory_used: device.memory_info().ok().map(|memory| memory.used),
             busy_percent: device.utilization_rates().ok().map(|rates| rates.gpu),
         })
+    }
+
+    /// Blocks, for seconds if the card has failed.
+    pub fn condition(&self, card: &Card) -> Condition {
+        let examined =
+            self.nvml.as_ref().map_or(Ok(Condition::Idle), |nvml| self.examine(nvml, card));
+        examined.unwrap_or_else(|error| Condition::Failed(format!("the driver says: {error}")))
+    }
+
+    fn examine(&self, nvml: &Nvml, card: &Card) -> Result<Condition, NvmlError> {
+        let device = nvml.device_by_uuid(card.id.as_str())?;
+        let errors = device.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile);
+        if let errors @ 1.. = where_known(errors)? {
+            return Ok(Condition::Failed(format!("it has had {errors} uncorrected memory errors")));
+        }
+        let processes = match where_known(device.running_compute_processes()) {
+            // More started while they were being listed.
+            Err(NvmlError::InsufficientSize(_)) => return Ok(Condition::InUse),
+            processes => processes?,
+        };
+        let held = processes.iter().map(|process| match process.used_gpu_memory {
+            UsedGpuMemory::Used(bytes) => bytes.max(1),
+            UsedGpuMemory::Unavailable => card.memory,
+        });
+        Ok(if held.sum::<u64>() > self.tolerated_vram { Condition::InUse } else { Condition::Idle })
+    }
+}
+
+/// Desktop cards, virtual ones and old drivers keep only some of the counts.
+fn where_known<T: Default>(answer: Result<T, NvmlError>) -> Result<T, NvmlError> {
+    match answer {
+        Err(
+            NvmlError::NotSupported
+            | NvmlError::NoPermission
+            | NvmlError::FunctionNotFound
+            | NvmlError::FailedToLoadSymbol(_),
+        ) => Ok(T::default()),
+        answer => answer,
     }
 }
 

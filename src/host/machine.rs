@@ -9,6 +9,8 @@ use std::{
 
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
+use crate::model::User;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Machine {
     pub cpus: u64,
@@ -64,4 +66,10 @@ fn unescape(field: &[u8]) -> PathBuf {
         path.extend(rest);
     }
     OsString::from_vec(path).into()
+}
+
+/// Blocks, since the name may come from a directory server. A uid with no name goes by its number.
+pub fn unix_user(uid: u32) -> User {
+    let name = uzers::get_user_by_uid(uid).and_then(|user| User::local(user.name().to_str()?));
+    name.unwrap_or_else(|| uid.to_string().parse().expect("a number is a valid name"))
 }

@@ -1,8 +1,9 @@
-//! The machine itself: its files, CPUs, memory, disk and GPUs.
+//! The machine itself: its files, CPUs, memory, disk and GPUs, and its way to other servers.
 
 pub mod files;
 #[cfg(server)]
 pub mod gpus;
+pub mod http;
 #[cfg(server)]
 pub mod machine;
 

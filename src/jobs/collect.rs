@@ -12,15 +12,36 @@ use super::{
 use crate::{
     model::{Failure, FailureKind, JobState, Outcome, Plan, StopReason, Usage},
     sandbox::{Folder, tree},
-    store::AttemptEnd,
 };
 
 /// How much of the log's end is searched for a manifest's failure patterns.
 const PATTERN_BYTES: u64 = 64 << 10;
 
+/// A tree that is too large to measure must still fit in the store's sums.
+const MOST_COUNTED_BYTES: u64 = 1 << 44;
+/// `systemctl daemon-reload` takes a card from the containers that NVIDIA's hook gave it to.
+const CARD_WAS_TAKEN: &str = "Failed to initialize NVML";
+
 pub enum Conclusion {
     Ended(JobState, Box<Outcome>),
-    Again(AttemptEnd),
+    /// It failed by the server's fault, and may do better another time.
+    Fault(Box<Outcome>),
+    /// Its tool never started.
+    Unused,
+}
+
+impl Conclusion {
+    pub fn failed(failure: Failure) -> Self {
+        Self::Ended(JobState::Failed, Box::new(failure.into()))
+    }
+
+    pub fn cancelled() -> Self {
+        Self::Ended(JobState::Cancelled, Box::default())
+    }
+
+    pub fn fault(message: String) -> Self {
+        Self::Fault(Box::new(Failure::new(FailureKind::Infrastructure, message).into()))
+    }
 }
 
 pub fn collect(
@@ -31,11 +52,11 @@ pub fn collect(
     stop_reason: Option<StopReason>,
     cancelled: bool,
 ) -> Conclusion {
-    let disk_used = folder.open().map_or(0, |folder| tree::measure(&folder));
+    let disk_used = folder.written_bytes();
     let evidence = Evidence { ending, stop_reason, cancelled, disk_used };
     let verdict = judge(plan, &evidence);
-    if let Verdict::Again(ending) = verdict {
-        return Conclusion::Again(ending);
+    if verdict == Verdict::Unused {
+        return Conclusion::Unused;
     }
     let was_cancelled = verdict == Verdict::Cancelled;
     let keep_files = disk_used <= plan.resources.disk && stop_reason != Some(StopReason::DiskFull);
@@ -45,7 +66,7 @@ pub fn collect(
     }));
     let gathered = gathered.unwrap_or_else(|_| Err(io::Error::other("fumehood met a bug")));
     let mut outcome = gathered.unwrap_or_else(|error| {
-        let message = format!("The job's files could not be saved: {error}. Tell an admin.");
+        let message = format!("The job's files could not be saved: {error}.");
         Failure::new(FailureKind::Infrastructure, message).into()
     });
     if let Some(failure) = &mut outcome.failure {
@@ -58,7 +79,11 @@ pub fn collect(
             peak_memory_bytes: Some(report.peak_memory).filter(|&bytes| bytes > 0),
         });
     }
+    outcome.bytes = folder.kept_bytes().min(MOST_COUNTED_BYTES);
     let state = match outcome.failure {
+        Some(Failure { kind: FailureKind::Infrastructure, .. }) => {
+            return Conclusion::Fault(Box::new(outcome));
+        }
         Some(_) => JobState::Failed,
         None if was_cancelled => JobState::Cancelled,
         None => JobState::Succeeded,
@@ -75,7 +100,7 @@ fn gather(folder: &Folder, plan: &Plan, verdict: Verdict, keep_files: bool) -> i
     outcome.failure = match verdict {
         Verdict::RanToEnd => outputs::parse(&sandbox, plan, &mut outcome).err(),
         Verdict::Failed(failure) => Some(failure),
-        Verdict::Cancelled | Verdict::Again(_) => None,
+        Verdict::Cancelled | Verdict::Unused => None,
     };
     Ok(outcome)
 }
@@ -92,5 +117,8 @@ fn explain(failure: &mut Failure, plan: &Plan, folder: &Folder) {
     if let Some(known) = plan.failure_patterns.iter().find(|known| appears(&known.pattern)) {
         failure.kind = known.kind;
         failure.message = known.message.clone();
+    } else if plan.resources.gpu && end.contains(CARD_WAS_TAKEN) {
+        failure.kind = FailureKind::Infrastructure;
+        failure.message = "The job lost its GPU as it ran.".into();
     }
 }

@@ -1,7 +1,7 @@
 //! The one task that owns the queue and the resources in use, and orders every event.
 //!
-//! A job is blocked (on other jobs), queued, or running. Each running job is a task of its own
-//! that reports here by message.
+//! A job is blocked (on other jobs), queued, running, or resting before another attempt. Each
+//! running job is a task of its own that reports here by message.
 
 use std::{
     collections::HashMap,
@@ -9,59 +9,28 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    task::JoinHandle,
+};
 
-use super::{Jobs, Live, run::Run};
+use super::{Event, Jobs, Live, Snapshot, Wait, collect::Conclusion, run::Run};
 use crate::{
-    model::{Failure, FailureKind, GpuId, JobId, JobState, Outcome, SandboxId, Ticket, User},
+    model::{Card, Failure, FailureKind, GpuId, JobId, SandboxId, Ticket, User},
     sandbox::{RETRY_PAUSE, Spec},
-    schedule::{Allowance, Obstacle, Place, Pool, Queues, Shares},
+    schedule::{Allowance, Place, Pool, Queues, Shares, Shortage},
     store::{Attempt, Hold, Unfinished},
 };
 
 const HOUSEKEEPING: Duration = Duration::from_secs(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
-pub enum Event {
-    Accepted(Unfinished),
-    Cancel(JobId),
-    /// Its outcome is committed. A spare like its sandbox may be worth starting.
-    Finished(JobId, Option<Spec>),
-    QueuedAgain(Ticket),
-    Released(Pool),
-    /// The policy or a hold.
-    PolicyChanged,
-    /// What the last server left behind is gone.
-    Swept,
-    Explain(JobId, oneshot::Sender<Option<(Wait, Option<Place>)>>),
-    Describe(oneshot::Sender<Snapshot>),
-    Stop(oneshot::Sender<Snapshot>),
-}
-
-#[derive(Debug, Clone, Copy)]
-pub enum Wait {
-    OtherJobs,
-    Behind(Obstacle),
-    /// It would fit, but what is free is held for an earlier job.
-    Turn,
-    DiskSpace,
-    Drained,
-    /// Every card that its owner may use is drained, or the policy has taken them away.
-    NoCard,
-}
-
-#[derive(Debug, Default)]
-pub struct Snapshot {
-    pub queued: usize,
-    pub running: usize,
-    pub free: Pool,
-}
-
 pub struct Dispatcher {
     jobs: Arc<Jobs>,
     /// With the number of jobs that each still waits for.
     blocked: HashMap<JobId, (Ticket, usize)>,
     dependents: HashMap<JobId, Vec<JobId>>,
+    resting: HashMap<JobId, Ticket>,
     queues: Queues,
     /// With the way to cancel each.
     running: HashMap<JobId, (Ticket, watch::Sender<bool>)>,
@@ -69,20 +38,25 @@ pub struct Dispatcher {
     /// From the policy, for each user who has had a job since it changed.
     allowances: HashMap<User, Allowance>,
     used: Pool,
+    used_outside: Vec<Arc<Card>>,
+    survey: Option<JoinHandle<()>>,
     disk_is_low: bool,
     /// Until then an orphan may hold any card.
     swept: bool,
 }
 
 impl Dispatcher {
-    pub fn new(jobs: Arc<Jobs>) -> Self {
+    pub fn new(jobs: Arc<Jobs>, shares: Shares) -> Self {
         Self {
             jobs,
             blocked: HashMap::new(),
             dependents: HashMap::new(),
             queues: Queues::default(),
             running: HashMap::new(),
-            shares: Shares::default(),
+            shares,
+            resting: HashMap::new(),
+            used_outside: Vec::new(),
+            survey: None,
             allowances: HashMap::new(),
             used: Pool::default(),
             disk_is_low: false,
@@ -103,22 +77,46 @@ impl Dispatcher {
         let mut counted_until = Instant::now();
         loop {
             self.admit();
-            tokio::select! {
-                Some(event) = inbox.recv() => {
-                    self.shares.advance(std::mem::replace(&mut counted_until, Instant::now()).elapsed());
-                    match event {
-                        Event::Stop(reply) => return self.stop(reply).await,
-                        event => self.handle(event),
+            let event = tokio::select! {
+                event = inbox.recv() => event,
+                _ = housekeeping.tick() => None,
+            };
+            self.shares.advance(std::mem::replace(&mut counted_until, Instant::now()).elapsed());
+            match event {
+                Some(event) => {
+                    if let Some(reply) = self.handle(event) {
+                        return self.stop(reply).await;
                     }
                 }
-                _ = housekeeping.tick() => {
-                    let free_disk = self.jobs.with(|jobs| jobs.sandboxes.folders.free_disk()).await;
-                    self.disk_is_low = free_disk.is_ok_and(|free| free < self.jobs.min_free_disk);
+                None => {
+                    self.keep_house().await;
                     if Instant::now() >= next_sweep {
                         next_sweep = Instant::now() + SWEEP_EVERY;
                         tokio::spawn(sweep(self.jobs.clone()));
+                        tokio::spawn(self.save_shares());
                     }
                 }
+            }
+        }
+    }
+
+    async fn keep_house(&mut self) {
+        let free_disk = self.jobs.with(|jobs| jobs.sandboxes.folders.free_disk()).await;
+        self.disk_is_low = free_disk.is_ok_and(|free| free < self.jobs.min_free_disk);
+        if self.swept && self.survey.as_ref().is_none_or(JoinHandle::is_finished) {
+            let mut cards = self.jobs.capacity.gpus.clone();
+            cards.retain(|card| {
+                !self.used.gpus.contains(card) && self.jobs.fault_of(card).is_none()
+            });
+            self.survey = Some(tokio::spawn(self.jobs.clone().survey(cards)));
+        }
+    }
+
+    fn save_shares(&self) -> impl Future<Output = ()> + use<> {
+        let (jobs, shares) = (self.jobs.clone(), self.shares.recent());
+        async move {
+            if let Err(error) = jobs.with(move |jobs| jobs.store.put_shares(&shares)).await {
+                tracing::warn!("can't save the users' recent use: {error}");
             }
         }
     }
@@ -133,7 +131,9 @@ impl Dispatcher {
             };
             let sandbox =
                 self.jobs.sandboxes.adopt(attempt.sandbox.clone(), attempt.gpu.as_ref()).await;
-            let share = Pool::of(job.ticket.demand, attempt.gpu.clone());
+            let card =
+                self.jobs.capacity.gpus.iter().find(|card| Some(&card.id) == attempt.gpu.as_ref());
+            let share = Pool::of(job.ticket.demand, card.cloned());
             let run = self.begin(job.ticket, share, job.cancel_requested);
             tokio::spawn(run.resume(sandbox, attempt));
         }
@@ -146,14 +146,23 @@ impl Dispatcher {
         });
     }
 
-    fn handle(&mut self, event: Event) {
+    /// Returns where to reply if the dispatcher is to stop.
+    fn handle(&mut self, event: Event) -> Option<oneshot::Sender<Snapshot>> {
         match event {
             Event::Accepted(job) => self.accept(job),
             Event::Cancel(job) => self.cancel(&job),
             Event::Finished(job, spec) => self.finished(&job, spec),
-            Event::QueuedAgain(ticket) => {
-                let cancel_requested = self.end_run(&ticket.job);
-                self.accept(Unfinished { ticket, waits_for: Vec::new(), cancel_requested });
+            Event::QueuedAgain(ticket, pause) => self.queue_again(ticket, pause),
+            Event::Rested(job) => {
+                let ticket = self.resting.remove(&job)?;
+                self.queues.push(ticket);
+            }
+            // A job may have started on it since, and then the process is that job's.
+            Event::UsedOutside(card, _) if self.used.gpus.contains(&card) => {}
+            Event::UsedOutside(card, false) => self.used_outside.retain(|other| *other != card),
+            Event::UsedOutside(card, true) | Event::Intruded(card) => {
+                self.used_outside.retain(|other| *other != card);
+                self.used_outside.push(card);
             }
             Event::PolicyChanged => {
                 self.allowances.clear();
@@ -163,19 +172,34 @@ impl Dispatcher {
             Event::Swept => self.swept = true,
             Event::Released(share) => self.used.subtract(&share),
             Event::Explain(job, reply) => drop(reply.send(self.explain(&job))),
-            Event::Describe(reply) | Event::Stop(reply) => drop(reply.send(self.snapshot())),
+            Event::Describe(reply) => drop(reply.send(self.snapshot())),
+            Event::Stop(reply) => return Some(reply),
         }
+        None
+    }
+
+    fn queue_again(&mut self, ticket: Ticket, pause: Duration) {
+        let cancel_requested = self.end_run(&ticket.job);
+        if cancel_requested || pause.is_zero() {
+            return self.accept(Unfinished { ticket, waits_for: Vec::new(), cancel_requested });
+        }
+        let (jobs, job) = (self.jobs.clone(), ticket.job.clone());
+        self.resting.insert(job.clone(), ticket);
+        tokio::spawn(async move {
+            tokio::time::sleep(pause).await;
+            jobs.send(Event::Rested(job));
+        });
     }
 
     fn accept(&mut self, job: Unfinished) {
         let ticket = job.ticket;
         // A call may have been on its way when its user was disabled.
         if job.cancel_requested || self.jobs.is_held(&Hold::User(ticket.owner.clone())) {
-            self.conclude(ticket, JobState::Cancelled, Outcome::default());
+            self.conclude(ticket, Conclusion::cancelled());
         } else if self.jobs.capacity.lacks(ticket.demand).is_some() {
             let message = "This server no longer has the CPUs, memory or GPU that the job was accepted with. Run it again.";
             let failure = Failure::new(FailureKind::Infrastructure, message);
-            self.conclude(ticket, JobState::Failed, failure.into());
+            self.conclude(ticket, Conclusion::failed(failure));
         } else if job.waits_for.is_empty() {
             self.queues.push(ticket);
         } else {
@@ -188,8 +212,10 @@ impl Dispatcher {
 
     fn cancel(&mut self, job: &JobId) {
         let blocked = self.blocked.remove(job).map(|(ticket, _)| ticket);
-        if let Some(ticket) = blocked.or_else(|| self.queues.remove(job)) {
-            self.conclude(ticket, JobState::Cancelled, Outcome::default());
+        if let Some(ticket) =
+            blocked.or_else(|| self.resting.remove(job)).or_else(|| self.queues.remove(job))
+        {
+            self.conclude(ticket, Conclusion::cancelled());
         } else if let Some((_, cancel)) = self.running.get(job) {
             cancel.send_replace(true);
         }
@@ -234,7 +260,7 @@ impl Dispatcher {
         while !self.disk_is_low
             && self.admits(None)
             && let Some((ticket, share)) =
-                self.queues.next(&self.jobs.capacity, &self.free(), &self.shares, |user| {
+                self.queues.next(&self.left_by_others(), &self.free(), &self.shares, |user| {
                     allowance(&mut self.allowances, &self.jobs, user)
                 })
         {
@@ -253,13 +279,19 @@ impl Dispatcher {
     }
 
     /// Ends a job that holds nothing.
-    fn conclude(&self, ticket: Ticket, state: JobState, outcome: Outcome) {
+    fn conclude(&self, ticket: Ticket, conclusion: Conclusion) {
         let jobs = self.jobs.clone();
-        tokio::spawn(async move { jobs.conclude(&ticket, state, outcome, None).await });
+        tokio::spawn(async move { jobs.conclude(&ticket, conclusion, None).await });
+    }
+
+    fn left_by_others(&self) -> Pool {
+        let mut left = self.jobs.capacity.clone();
+        left.gpus.retain(|card| !self.used_outside.contains(card));
+        left
     }
 
     fn free(&self) -> Pool {
-        let mut free = self.jobs.capacity.clone();
+        let mut free = self.left_by_others();
         free.subtract(&self.used);
         free.gpus.retain(|_| self.swept);
         free
@@ -269,11 +301,18 @@ impl Dispatcher {
         if self.blocked.contains_key(job) {
             return Some((Wait::OtherJobs, None));
         }
+        if self.resting.contains_key(job) {
+            return Some((Wait::AnotherAttempt, None));
+        }
         let (Ticket { owner, demand, .. }, place) = self.queues.find(job)?;
         let allowance = allowance(&mut self.allowances, &self.jobs, owner);
+        let lacks_card =
+            |pool: &Pool| allowance.part_of(pool).lacks(*demand) == Some(Shortage::Gpu);
+
         let wait = match allowance.obstacle(self.shares.running(owner), *demand, &self.free()) {
             _ if !self.admits(None) => Wait::Drained,
-            _ if demand.gpu && allowance.gpus.as_ref().is_some_and(Vec::is_empty) => Wait::NoCard,
+            _ if lacks_card(&self.jobs.capacity) => Wait::NoCard,
+            _ if lacks_card(&self.left_by_others()) => Wait::OtherPrograms,
             _ if self.disk_is_low => Wait::DiskSpace,
             Some(obstacle) => Wait::Behind(obstacle),
             None => Wait::Turn,
@@ -283,15 +322,17 @@ impl Dispatcher {
 
     fn snapshot(&self) -> Snapshot {
         Snapshot {
-            queued: self.queues.waiting() + self.blocked.len(),
+            queued: self.queues.waiting() + self.blocked.len() + self.resting.len(),
             running: self.running.len(),
             free: self.free(),
+            used_outside: self.used_outside.clone(),
         }
     }
 
     /// Gives the starts and removals that are under way a moment, so that no container is left
     /// but those that run a job. The next server sweeps up any that aren't done.
     async fn stop(self, reply: oneshot::Sender<Snapshot>) {
+        self.save_shares().await;
         let deadline = Instant::now() + Duration::from_secs(10);
         loop {
             self.jobs.sandboxes.discard_spares_if(|_| true);
@@ -310,13 +351,11 @@ impl Dispatcher {
 
 fn allowance(known: &mut HashMap<User, Allowance>, jobs: &Jobs, user: &User) -> Allowance {
     let from_policy = || {
-        let rights = jobs.policy().rights(user);
-        let cards = jobs.cards.iter().filter(|card| rights.may_use_gpu(card.index, &card.id));
-        let cards = cards.filter(|card| !jobs.is_held(&Hold::Gpu(card.id.clone())));
-        Allowance {
-            max_running: rights.max_running(),
-            gpus: Some(cards.map(|card| card.id.clone()).collect()),
-        }
+        let rights = jobs.roster().rights(user);
+        let cards = jobs.capacity.gpus.iter().filter(|card| rights.may_use_gpu(card));
+        let cards =
+            cards.map(|card| card.id.clone()).filter(|id| !jobs.is_held(&Hold::Gpu(id.clone())));
+        Allowance { max_running: rights.max_running(), gpus: cards.collect() }
     };
     known.entry(user.clone()).or_insert_with(from_policy).clone()
 }

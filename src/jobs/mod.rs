@@ -1,9 +1,13 @@
 //! Jobs from acceptance to outcome: the dispatcher, one job's run, and recovery.
 
 mod board;
+mod cards;
 mod collect;
+mod conclude;
 mod dispatcher;
+mod events;
 pub mod log;
+mod metrics;
 mod outputs;
 mod quota;
 mod run;
@@ -11,24 +15,27 @@ mod verdict;
 mod watch;
 
 use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex},
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::{
-    host::{blocking, gpus::Card, machine},
-    model::{JobId, Name, User},
-    policy::Policy,
+    host::{blocking, gpus::Gpus, machine},
+    model::{JobId, Name, Ticket, User},
+    policy::Roster,
     sandbox::Sandboxes,
-    schedule::{Place, Pool},
-    store::{self, Hold, NewJob, Store},
+    schedule::{Place, Pool, Shares},
+    store::{self, Alert, Full, Hold, Job, NewJob, Store},
 };
 pub use board::{Board, Live};
-use dispatcher::{Dispatcher, Event};
-pub use dispatcher::{Snapshot, Wait};
+use dispatcher::Dispatcher;
+use events::Event;
+pub use events::{Snapshot, Wait};
 pub use outputs::queries_file;
+pub use quota::explain_storage;
 
 /// What the dispatcher and its jobs share, and the way to ask anything of them.
 pub struct Jobs {
@@ -37,9 +44,13 @@ pub struct Jobs {
     pub board: Board,
     pub capacity: Pool,
     pub min_free_disk: u64,
-    cards: Vec<Card>,
-    policy: Mutex<Arc<Policy>>,
-    holds: Mutex<HashSet<Hold>>,
+    pub gpus: Gpus,
+    pub metrics: metrics::Metrics,
+    /// Told when the store has a new alert.
+    pub alerted: Notify,
+    roster: Mutex<Roster>,
+    /// With the fault of each card that was set aside.
+    holds: Mutex<HashMap<Hold, Option<String>>>,
     boot: String,
     events: mpsc::UnboundedSender<Event>,
 }
@@ -50,8 +61,8 @@ impl Jobs {
         store: Store,
         sandboxes: Arc<Sandboxes>,
         capacity: Pool,
-        cards: Vec<Card>,
-        policy: Arc<Policy>,
+        gpus: Gpus,
+        roster: Roster,
         min_free_disk: u64,
     ) -> anyhow::Result<Arc<Self>> {
         let (events, inbox) = mpsc::unbounded_channel();
@@ -62,15 +73,19 @@ impl Jobs {
             board: Board::default(),
             capacity,
             min_free_disk,
-            cards,
-            policy: Mutex::new(policy),
+            gpus,
+            metrics: metrics::Metrics::new()?,
+            alerted: Notify::new(),
+            roster: Mutex::new(roster),
             boot: machine::boot_id()?,
             events,
         });
-        let (unfinished, attempts) = jobs
-            .with(|jobs| store::Result::Ok((jobs.store.unfinished()?, jobs.store.open_attempts()?)))
-            .await?;
-        tokio::spawn(Dispatcher::new(jobs.clone()).run(unfinished, attempts, inbox));
+        let stored = jobs.with(|Self { store, .. }| {
+            store::Result::Ok((store.unfinished()?, store.open_attempts()?, store.shares()?))
+        });
+        let (unfinished, attempts, (shares, age)) = stored.await?;
+        let dispatcher = Dispatcher::new(jobs.clone(), Shares::resume(shares, age));
+        tokio::spawn(dispatcher.run(unfinished, attempts, inbox));
         Ok(jobs)
     }
 
@@ -83,13 +98,44 @@ impl Jobs {
         blocking(move || work(&jobs)).await
     }
 
+    /// For a step that a job can't go on without. A full disk is waited out.
+    async fn insist<T: Send + 'static>(
+        self: &Arc<Self>,
+        step: impl Fn(&Self) -> store::Result<T> + Send + Sync + 'static,
+    ) -> T {
+        let step = Arc::new(step);
+        loop {
+            let step = step.clone();
+            match self.with(move |jobs| step(jobs)).await {
+                Ok(value) => return value,
+                Err(error) => tracing::error!("{error}; trying again"),
+            }
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
+    }
+
+    fn unfinished(&self, ticket: &Ticket) -> store::Result<Job> {
+        Ok(self.store.job(&ticket.job)?.expect("a job's row is never deleted"))
+    }
+
+    async fn load(self: &Arc<Self>, ticket: &Ticket) -> Job {
+        let ticket = ticket.clone();
+        self.insist(move |jobs| jobs.unfinished(&ticket)).await
+    }
+
+    /// For an alert that has been committed.
+    fn announce(&self, alert: &Alert) {
+        tracing::error!("{}", alert.message);
+        self.alerted.notify_one();
+    }
+
     fn send(&self, event: Event) {
         // Only a stopped dispatcher can't be reached, and the next one reads the store.
         let _ = self.events.send(event);
     }
 
     pub fn is_held(&self, hold: &Hold) -> bool {
-        self.holds.lock().unwrap().contains(hold)
+        self.holds.lock().unwrap().contains_key(hold)
     }
 
     /// Blocks.
@@ -97,10 +143,10 @@ impl Jobs {
         self.store.set_hold(&hold, held, || {
             let mut holds = self.holds.lock().unwrap();
             if held {
-                holds.insert(hold.clone())
+                holds.entry(hold.clone()).or_default();
             } else {
-                holds.remove(&hold)
-            };
+                holds.remove(&hold);
+            }
             self.send(Event::PolicyChanged);
         })
     }
@@ -109,19 +155,24 @@ impl Jobs {
         self.store.request_cancel_all(owner, |job| self.send(Event::Cancel(job)))
     }
 
-    pub fn policy(&self) -> Arc<Policy> {
-        self.policy.lock().unwrap().clone()
+    pub fn roster(&self) -> MutexGuard<'_, Roster> {
+        self.roster.lock().unwrap()
     }
 
-    /// Queued jobs start by the new policy. Running ones keep their cards.
-    pub fn set_policy(&self, policy: Arc<Policy>) {
-        *self.policy.lock().unwrap() = policy;
+    /// Queued jobs start by the new one. Running ones keep their cards.
+    pub fn change_roster(&self, change: impl FnOnce(&mut Roster)) {
+        change(&mut self.roster());
         self.send(Event::PolicyChanged);
     }
 
-    /// Blocks until the job is on disk. `None` if its owner has too many queued.
-    pub fn submit(&self, job: &NewJob) -> store::Result<Option<JobId>> {
+    /// Blocks until the job is on disk.
+    pub fn submit(&self, job: &NewJob) -> store::Result<Result<JobId, Full>> {
         self.store.submit(job, |job| self.send(Event::Accepted(job)))
+    }
+
+    /// `None` if it is no longer parked.
+    pub fn retry(&self, parked: &JobId, copy: &NewJob) -> store::Result<Option<JobId>> {
+        self.store.retry(parked, copy, |job| self.send(Event::Accepted(job)))
     }
 
     pub fn submit_preparation(&self, job: &NewJob, format: &Name) -> store::Result<JobId> {

@@ -1,4 +1,4 @@
-//! Monthly GPU hours. Months are UTC's, and a job that spans two counts in each for its part.
+//! Monthly GPU hours, and stored bytes. Months are UTC's, and a job that spans two counts in each for its part.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Jobs;
 use crate::{
-    model::{User, admin::Period},
+    model::{Failure, FailureKind, Ticket, User, admin::Period, text},
     store,
 };
 
@@ -42,13 +42,50 @@ impl GpuHours {
     }
 }
 
+pub fn explain_storage(used: u64, most: u64) -> String {
+    format!(
+        "Your tasks' inputs and results take {} of your {}, which leaves no room for this. \
+         delete_task, or `fumehood delete`, frees what a finished task takes.",
+        text::size(used),
+        text::size(most)
+    )
+}
+
 impl Jobs {
+    /// Why a job whose turn has come may no longer start. Blocks.
+    pub(super) fn objection(
+        &self,
+        Ticket { owner, demand, .. }: &Ticket,
+    ) -> store::Result<Option<Failure>> {
+        let rights = self.roster().rights(owner);
+        let exceeded = |message| Ok(Some(Failure::new(FailureKind::QuotaExceeded, message)));
+        if rights.is_in_no_group() {
+            return Ok(Some(Failure::new(
+                FailureKind::Forbidden,
+                "The policy no longer has you in any group.",
+            )));
+        }
+        if demand.gpu
+            && let hours = self.gpu_hours(owner)?
+            && hours.is_spent()
+        {
+            return exceeded(hours.explain());
+        }
+        if let Some(most) = rights.max_storage()
+            && let used = self.store.stored_bytes(owner)?
+            && used > most
+        {
+            return exceeded(explain_storage(used, most));
+        }
+        Ok(None)
+    }
+
     /// Blocks.
     pub fn gpu_hours(&self, user: &User) -> store::Result<GpuHours> {
-        let Period { since: start, until: resets_at } = Period::this_month();
+        let Period { since: start, until: resets_at } = Period::month_of(Timestamp::now());
         let (time, running) = self.store.gpu_time(user, start)?;
         let granted = self.store.granted_hours(user, start)?;
-        let allowed = self.policy().rights(user).gpu_hours_per_month().map(|hours| hours + granted);
+        let allowed = self.roster().rights(user).gpu_hours_per_month().map(|hours| hours + granted);
         Ok(GpuHours { used: time.as_secs_f64() / 3600.0, allowed, resets_at, running })
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A job that an earlier server started joins at "watch", so recovery has no code of its own.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc};
 
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -15,17 +15,13 @@ use super::{
     watch::Watcher,
 };
 use crate::{
-    model::{
-        Bind, DatabaseFiles, Failure, FailureKind, Input, JobState, Outcome, Plan, Ticket, User,
-    },
+    host::gpus::Condition,
+    model::{Bind, DatabaseFiles, Failure, FailureKind, Input, JobState, Plan, Ticket},
     sandbox::{Exit, RETRY_PAUSE, Sandbox, Spec},
     schedule::Pool,
     shim::order::Order,
-    store::{self, Attempt, AttemptEnd, Job},
+    store::{Attempt, Job},
 };
-
-/// How often a job may lose its sandbox, or get one that never starts it, before it fails.
-const MOST_ATTEMPTS: u32 = 3;
 
 /// Programs size their thread pools by the host's CPUs, not by their cap.
 const THREAD_VARIABLES: [&str; 5] = [
@@ -42,12 +38,6 @@ pub struct Run {
     share: Pool,
     cancelled: watch::Receiver<bool>,
     feed: watch::Sender<Live>,
-}
-
-fn infrastructure(what: &str, error: impl std::fmt::Display) -> Failure {
-    let message =
-        format!("{what}: {error}. The fault is the server's, not the input's. Tell an admin.");
-    Failure::new(FailureKind::Infrastructure, message)
 }
 
 impl Run {
@@ -68,12 +58,8 @@ impl Run {
             Ok((plan, spec, sandbox, attempt)) => {
                 self.follow(plan, Some(spec), sandbox, attempt).await
             }
-            Err(failure) => {
-                let (state, outcome) = match failure {
-                    Some(failure) => (JobState::Failed, failure.into()),
-                    None => (JobState::Cancelled, Outcome::default()),
-                };
-                self.jobs.conclude(&self.ticket, state, outcome, None).await;
+            Err(conclusion) => {
+                self.jobs.conclude(&self.ticket, conclusion, None).await;
                 self.jobs.send(Event::Released(self.share));
             }
         }
@@ -84,29 +70,32 @@ impl Run {
         self.follow(job.plan, None, sandbox, attempt).await;
     }
 
-    /// The error is `None` for a job that was cancelled first.
     async fn hand_over(
         &self,
         more_to_come: usize,
-    ) -> Result<(Plan, Spec, Sandbox, Attempt), Option<Failure>> {
-        let job = self.jobs.load(&self.ticket).await;
-        let plan = job.plan;
-        if self.jobs.policy().rights(&self.ticket.owner).is_in_no_group() {
-            return Err(Some(Failure::new(
-                FailureKind::Forbidden,
-                "The policy no longer has you in any group.",
-            )));
-        }
-        let gpu = self.share.gpus.first().cloned();
-        if gpu.is_some() {
-            let owner = self.ticket.owner.clone();
-            let hours = self.jobs.insist(move |jobs| jobs.gpu_hours(&owner)).await;
-            if hours.is_spent() {
-                return Err(Some(Failure::new(FailureKind::QuotaExceeded, hours.explain())));
-            }
-        }
-        let spec = Spec::new(&plan, gpu.clone(), self.database_binds(&plan).await?);
+    ) -> Result<(Plan, Spec, Sandbox, Attempt), Conclusion> {
+        let ticket = self.ticket.clone();
+        let job =
+            self.jobs.insist(move |jobs| Ok((jobs.unfinished(&ticket)?, jobs.objection(&ticket)?)));
+        let (Job { plan, created_at, faults, .. }, objection) = job.await;
+        objection.map_or(Ok(()), |failure| Err(Conclusion::failed(failure)))?;
+        let gpu = self.share.gpus.first().map(|card| card.id.clone());
+        let spec = Spec::new(
+            &plan,
+            gpu.clone(),
+            self.database_binds(&plan).await.map_err(Conclusion::failed)?,
+        );
         let mut sandbox = self.acquire(&spec, more_to_come).await?;
+        if !self.card_is_idle().await {
+            sandbox.discard().await;
+            return Err(Conclusion::Unused);
+        }
+        if faults == 0 {
+            self.jobs
+                .metrics
+                .waits
+                .observe(Timestamp::now().duration_since(created_at).as_secs_f64());
+        }
 
         let attempt = Attempt {
             sandbox: sandbox.id.clone(),
@@ -137,7 +126,7 @@ impl Run {
             }
             Err(error) => {
                 sandbox.discard().await;
-                Err(Some(infrastructure("The job's inputs could not be written", error)))
+                Err(Conclusion::fault(format!("The job's inputs could not be written: {error}.")))
             }
         }
     }
@@ -172,29 +161,47 @@ impl Run {
         }
     }
 
-    /// A start that fails while the engine doesn't answer isn't held against the job.
-    async fn acquire(&self, spec: &Spec, more_to_come: usize) -> Result<Sandbox, Option<Failure>> {
+    /// A start that fails while the engine doesn't answer, or by its card, isn't held against the job.
+    async fn acquire(&self, spec: &Spec, mut more_to_come: usize) -> Result<Sandbox, Conclusion> {
         let sandboxes = &self.jobs.sandboxes;
-        let mut failures = 0;
         loop {
-            let error =
-                match sandboxes.acquire(spec, if failures == 0 { more_to_come } else { 0 }).await {
-                    Ok(sandbox) => return Ok(sandbox),
-                    Err(error) => error,
-                };
-            failures += 1;
+            let error = match sandboxes.acquire(spec, std::mem::take(&mut more_to_come)).await {
+                Ok(sandbox) => return Ok(sandbox),
+                Err(error) => error,
+            };
+            let mut engine_was_away = false;
             while !*self.cancelled.borrow() && !sandboxes.engine_answers().await {
-                failures = 0;
+                engine_was_away = true;
                 self.stage(Live::NO_ENGINE);
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
             if *self.cancelled.borrow() {
-                return Err(None);
+                return Err(Conclusion::cancelled());
             }
-            if failures == MOST_ATTEMPTS {
-                return Err(Some(infrastructure("The sandbox could not be started", error)));
+            if let Some(card) = self.share.gpus.first().filter(|_| error.blames_card()) {
+                tracing::warn!("GPU {}: {error}", card.index);
+                self.jobs.set_aside(card, "NVIDIA's container toolkit can't open it").await;
+                return Err(Conclusion::Unused);
+            }
+            if !self.card_is_idle().await {
+                return Err(Conclusion::Unused);
+            }
+            if !engine_was_away {
+                return Err(Conclusion::fault(format!(
+                    "The sandbox could not be started: {error}."
+                )));
             }
         }
+    }
+
+    /// Asked at the last moment, since another program may take a card at any time.
+    async fn card_is_idle(&self) -> bool {
+        let Some(card) = self.share.gpus.first() else { return true };
+        let condition = self.jobs.examine(card).await;
+        if condition == Condition::InUse {
+            self.jobs.send(Event::Intruded(card.clone()));
+        }
+        condition == Condition::Idle
     }
 
     fn stage(&self, stage: &'static str) {
@@ -224,57 +231,38 @@ impl Run {
             sandbox.kill().await;
         }
 
-        if matches!(ending, Ending::Silent { exit: Exit::Lost, .. }) {
-            let id = sandbox.id.clone();
-            self.jobs.insist(move |jobs| jobs.store.waive_charge(&id)).await;
-        }
-
         self.stage("collecting results");
         let (folder, cancelled) = (sandbox.folder.clone(), *self.cancelled.borrow());
         let conclusion =
             self.jobs.with(move |_| collect(&folder, &plan, &log, ending, stop_reason, cancelled));
-        let conclusion = self.limit_attempts(conclusion.await).await;
-        let Self { jobs, ticket, share, feed, .. } = self;
+        let (conclusion, card_failed) = self.blame_card(conclusion.await).await;
+        let Self { jobs, ticket, share, .. } = self;
+        if ending.is_loss() || card_failed {
+            let id = sandbox.id.clone();
+            jobs.insist(move |jobs| jobs.store.waive_charge(&id)).await;
+        }
 
         // CPUs are free on the shim's word. Memory and the card wait for the engine's.
         // A card's CPUs stay with it, or jobs without one would take them first.
         let early = if share.gpus.is_empty() { share.millicpus } else { 0 };
         jobs.send(Event::Released(Pool { millicpus: early, ..Pool::default() }));
-        let keep_results = matches!(conclusion, Conclusion::Ended(..));
-        match conclusion {
-            Conclusion::Ended(state, outcome) => {
-                // Nobody prepares a database twice, so that needs no spare.
-                let spare = spec.filter(|_| ticket.owner != User::server());
-                jobs.conclude(&ticket, state, *outcome, spare).await;
-            }
-            Conclusion::Again(ending) => {
-                let number = ticket.number;
-                jobs.insist(move |jobs| jobs.store.queue_again(number, ending)).await;
-                feed.send_modify(|live| live.stage = None);
-                jobs.send(Event::QueuedAgain(ticket));
-            }
-        }
+        // Nobody prepares a database twice, so that needs no spare.
+        let spare = spec.filter(|_| ticket.owner.is_person());
+        let keep_results = jobs.conclude(&ticket, conclusion, spare).await;
         sandbox.end().await;
         jobs.send(Event::Released(Pool { millicpus: share.millicpus - early, ..share }));
         sandbox.remove(keep_results).await;
     }
 
-    async fn limit_attempts(&self, conclusion: Conclusion) -> Conclusion {
-        let Conclusion::Again(ending) = conclusion else {
-            return conclusion;
-        };
-        let number = self.ticket.number;
-        let earlier = self.jobs.insist(move |jobs| jobs.store.count_attempts(number, ending)).await;
-        // A sandbox also goes unused when the server is killed, which is no fault of the job's.
-        let most = if ending == AttemptEnd::Lost { MOST_ATTEMPTS } else { 10 * MOST_ATTEMPTS };
-        if earlier + 1 < most {
-            return conclusion;
+    /// A tool that failed on a card that has failed gets another try, on another card.
+    async fn blame_card(&self, conclusion: Conclusion) -> (Conclusion, bool) {
+        let Some(card) = self.share.gpus.first() else { return (conclusion, false) };
+        let is_unwell =
+            matches!(conclusion, Conclusion::Ended(JobState::Failed, _) | Conclusion::Fault(_));
+        if is_unwell && let Condition::Failed(fault) = self.jobs.examine(card).await {
+            return (Conclusion::fault(format!("The job's GPU failed: {fault}.")), true);
         }
-        let failure = infrastructure(
-            "The job was given up",
-            format_args!("it lost its sandbox {most} times"),
-        );
-        Conclusion::Ended(JobState::Failed, Box::new(failure.into()))
+        (conclusion, false)
     }
 }
 
@@ -286,44 +274,5 @@ fn order(plan: &Plan) -> Order {
         env: threads.into_iter().chain(plan.env.clone()).collect(),
         timeout: plan.resources.timeout,
         disk_bytes: plan.resources.disk,
-    }
-}
-
-impl Jobs {
-    /// For a step that a job can't go on without. A full disk is waited out.
-    pub(super) async fn insist<T: Send + 'static>(
-        self: &Arc<Self>,
-        step: impl Fn(&Self) -> store::Result<T> + Send + Sync + 'static,
-    ) -> T {
-        let step = Arc::new(step);
-        loop {
-            let step = step.clone();
-            match self.with(move |jobs| step(jobs)).await {
-                Ok(value) => return value,
-                Err(error) => tracing::error!("{error}; trying again"),
-            }
-            tokio::time::sleep(Duration::from_secs(2)).await;
-        }
-    }
-
-    async fn load(self: &Arc<Self>, ticket: &Ticket) -> Job {
-        let id = ticket.job.clone();
-        let job = self.insist(move |jobs| jobs.store.job(&id)).await;
-        job.expect("an unfinished job is never deleted")
-    }
-
-    /// Commits an outcome, and then tells those who wait for it.
-    pub(super) async fn conclude(
-        self: &Arc<Self>,
-        ticket: &Ticket,
-        state: JobState,
-        outcome: Outcome,
-        spare: Option<Spec>,
-    ) {
-        let number = ticket.number;
-        self.insist(move |jobs| jobs.store.finish(number, state, &outcome)).await;
-        // In this order, the caller's next call finds the spare.
-        self.send(Event::Finished(ticket.job.clone(), spare));
-        self.board.finish(&ticket.job);
     }
 }

@@ -4,7 +4,6 @@ use crate::{
     model::{Failure, FailureKind, Plan, StopReason, text},
     sandbox::{Exit, tree},
     shim::frame::{End, Report},
-    store::AttemptEnd,
 };
 
 const SIGXFSZ: i32 = 25;
@@ -21,13 +20,25 @@ pub enum Ending {
     },
 }
 
+impl Ending {
+    /// Whether the engine or the machine took the sandbox away, which no tool can bring about.
+    pub fn is_loss(&self) -> bool {
+        matches!(
+            self,
+            Self::Silent { exit: Exit::Lost, .. }
+                | Self::Reported(Report { end: End::Interrupted, .. })
+        )
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     /// It has succeeded if its outputs are there and can be read.
     RanToEnd,
     Failed(Failure),
     Cancelled,
-    Again(AttemptEnd),
+    /// Its tool never started.
+    Unused,
 }
 
 pub struct Evidence {
@@ -63,7 +74,7 @@ pub fn judge(plan: &Plan, evidence: &Evidence) -> Verdict {
             End::DiskLimit | End::Signalled(SIGXFSZ) | End::Exited(STATUS_OF_SIGXFSZ) => {
                 disk_limit(plan)
             }
-            End::Interrupted => return Verdict::Again(AttemptEnd::Lost),
+            End::Interrupted => lost("was stopped from outside"),
             End::TimedOut => note_forks(timed_out(plan), plan, &report),
             End::Exited(status) => {
                 note_forks(tool_error(plan, format!("exited with status {status}")), plan, &report)
@@ -72,21 +83,18 @@ pub fn judge(plan: &Plan, evidence: &Evidence) -> Verdict {
                 note_forks(tool_error(plan, format!("was ended by signal {signal}")), plan, &report)
             }
         },
-        (Ending::Silent { started: false, .. }, None) => return Verdict::Again(AttemptEnd::Unused),
+        (Ending::Silent { started: false, .. }, None) => return Verdict::Unused,
         (Ending::Silent { exit, .. }, None) => match exit {
-            Exit::Lost => return Verdict::Again(AttemptEnd::Lost),
+            Exit::Lost => lost("was lost"),
             Exit::Status { out_of_memory: true, .. } => out_of_memory(plan),
-            Exit::Status { code, .. } => Failure::new(
-                FailureKind::Infrastructure,
-                format!(
-                    "The sandbox was killed (status {code}) before it reported on {}. Run the job \
-                     again, and tell an admin if this repeats.",
-                    plan.manifest
-                ),
-            ),
+            Exit::Status { code, .. } => lost(&format!("was killed (status {code})")),
         },
     };
     Verdict::Failed(failure)
+}
+
+fn lost(how: &str) -> Failure {
+    Failure::new(FailureKind::Infrastructure, format!("The job's sandbox {how}."))
 }
 
 fn over_limit(kind: FailureKind, plan: &Plan, what: String, key: &str) -> Failure {

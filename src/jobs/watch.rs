@@ -13,7 +13,7 @@ use super::{Jobs, Live, log, verdict::Ending};
 use crate::{
     host::blocking,
     model::{Resources, StopReason, User},
-    sandbox::{Event, Folder, Sandbox, tree},
+    sandbox::{Event, Folder, Sandbox},
     shim::frame::Frame,
     store::Attempt,
 };
@@ -116,7 +116,7 @@ impl Watcher<'_> {
             sleep(pause).await;
             let (folder, began) = (folder.clone(), std::time::Instant::now());
             let look = self.jobs.with(move |jobs| {
-                let used = folder.open().map_or(0, |folder| tree::measure(&folder));
+                let used = folder.written_bytes();
                 (used, jobs.sandboxes.folders.free_disk().unwrap_or(u64::MAX))
             });
             let (used, free) = look.await;

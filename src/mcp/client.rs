@@ -8,13 +8,13 @@ use rmcp::{
         CallToolRequestParams, ProgressNotificationParam, ReadResourceRequestParams,
         RequestMetaObject, ResourceContents,
     },
-    service::{NotificationContext, RunningService},
+    service::{ClientInitializeError, NotificationContext, RunningService},
     transport::async_rw::AsyncRwTransport,
 };
 use serde_json::{Value, json};
 
-use super::local;
-use crate::model::{FILES_KEY, Home, MAX_MESSAGE_BYTES, SentFiles, Socket};
+use super::Endpoint;
+use crate::model::{FILES_KEY, MAX_MESSAGE_BYTES, SentFiles};
 
 struct Listener(Box<dyn Fn(&str) + Send + Sync>);
 
@@ -34,7 +34,7 @@ fn plain(error: ServiceError) -> anyhow::Error {
     match error {
         ServiceError::McpError(error) => anyhow!("{}", error.message),
         ServiceError::TransportClosed => {
-            anyhow!("the server stopped. Jobs go on, and `fumehood jobs` starts it again")
+            anyhow!("the server stopped. Jobs go on, and `fumehood jobs` finds them")
         }
         other => other.into(),
     }
@@ -63,15 +63,19 @@ async fn patiently<T, F: Future<Output = Result<T, ServiceError>>>(
 
 impl Client {
     pub async fn connect(
-        home: &Home,
+        endpoint: &Endpoint,
         on_progress: impl Fn(&str) + Send + Sync + 'static,
     ) -> anyhow::Result<Self> {
-        let stream = local::connect(home, Socket::Mcp)?;
+        let stream = endpoint.connect()?;
         stream.set_nonblocking(true)?;
         let (reader, writer) = tokio::net::UnixStream::from_std(stream)?.into_split();
         let transport =
             AsyncRwTransport::new_client(reader, writer).with_max_line_length(MAX_MESSAGE_BYTES);
-        Ok(Self(Listener(Box::new(on_progress)).serve(transport).await?))
+        match Listener(Box::new(on_progress)).serve(transport).await {
+            Ok(connection) => Ok(Self(connection)),
+            Err(ClientInitializeError::JsonRpcError(error)) => Err(anyhow!("{}", error.message)),
+            Err(other) => Err(other.into()),
+        }
     }
 
     /// Returns the structured result, which may be a refusal or a failed job.

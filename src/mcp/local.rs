@@ -1,4 +1,4 @@
-//! Reaching this home's server, and starting one if none is running.
+//! Reaching this home's server, and starting a personal one if none is running.
 
 use std::{
     env,
@@ -15,13 +15,15 @@ use anyhow::{Context, bail, ensure};
 use crate::model::{Home, Socket};
 
 /// All that a background server gets of the environment. An assistant's holds its keys.
-const KEPT_VARIABLES: [&str; 12] = [
+const KEPT_VARIABLES: [&str; 14] = [
     "PATH",
     "HOME",
     "LD_LIBRARY_PATH",
     "DOCKER_HOST",
     "DOCKER_CONTEXT",
     "DOCKER_CONFIG",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
     "http_proxy",
     "https_proxy",
     "no_proxy",
@@ -32,7 +34,7 @@ const KEPT_VARIABLES: [&str; 12] = [
 
 /// `None` if no server is running.
 pub fn try_connect(home: &Home, socket: Socket) -> anyhow::Result<Option<UnixStream>> {
-    match home.with_socket(socket, |path| UnixStream::connect(path)) {
+    match socket.connect(&home.sockets()) {
         Ok(stream) => Ok(Some(stream)),
         Err(error)
             if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) =>
@@ -40,7 +42,7 @@ pub fn try_connect(home: &Home, socket: Socket) -> anyhow::Result<Option<UnixStr
             Ok(None)
         }
         Err(error) => Err(error)
-            .with_context(|| format!("can't reach the server in {}", home.path().display())),
+            .with_context(|| format!("can't reach the server in {}", home.sockets().display())),
     }
 }
 
@@ -48,6 +50,11 @@ pub fn connect(home: &Home, socket: Socket) -> anyhow::Result<UnixStream> {
     if let Some(stream) = try_connect(home, socket)? {
         return Ok(stream);
     }
+    ensure!(
+        home.shared_sockets.is_none(),
+        "the shared server isn't running in {}. An admin starts it with `sudo systemctl start fumehood`, and `sudo fumehood doctor` says what stops it",
+        home.sockets().display()
+    );
     ensure!(
         cfg!(server),
         "no server is running in {}, and this build has none",

@@ -14,6 +14,22 @@ use super::{ImageId, JobId, Name, User};
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Stop,
+    /// With `alert`, it also sends one to the webhook.
+    Doctor {
+        alert: bool,
+    },
+    ListParked,
+    /// One parked job, or all of them.
+    Retry {
+        job: Option<JobId>,
+    },
+    TransferResults {
+        from: User,
+        to: User,
+    },
+    PurgeResults {
+        user: User,
+    },
     CreateToken {
         user: User,
         expires_at: Option<Timestamp>,
@@ -32,11 +48,7 @@ pub enum Request {
         user: User,
         disabled: bool,
     },
-    Audit {
-        period: Period,
-        user: Option<User>,
-        limit: u32,
-    },
+    Audit(AuditFilter),
     Usage {
         period: Period,
         user: Option<User>,
@@ -75,32 +87,51 @@ pub enum Request {
 }
 
 impl Request {
-    /// The command and its subject, for the audit log. `None` if it changes nothing.
-    pub fn change(&self) -> Option<(&'static str, Option<String>)> {
+    /// The command and its subject, for the audit log.
+    pub fn describe(&self) -> (&'static str, Option<String>) {
         let (command, subject) = match self {
-            Self::Stop => return Some(("stop", None)),
             Self::Drain { gpu, drained } => {
-                return Some((if *drained { "drain" } else { "resume" }, gpu.clone()));
+                return (if *drained { "drain" } else { "resume" }, gpu.clone());
             }
+            Self::Retry { job } => return ("retry", job.as_ref().map(ToString::to_string)),
+            Self::Stop => return ("stop", None),
+            Self::SetUpDemo => return ("demo", None),
+            Self::Doctor { .. } => return ("doctor", None),
+            Self::ListParked => return ("parked", None),
+            Self::Audit(_) => return ("audit", None),
+            Self::Usage { .. } => return ("usage", None),
+            Self::ListTokens => return ("token list", None),
+            Self::ListImages => return ("image list", None),
+            Self::ListDatabases => return ("db list", None),
             Self::CreateToken { user, .. } => ("token create", user.to_string()),
             Self::RevokeTokens { which } => ("token revoke", which.clone()),
             Self::GrantHours { user, hours } => ("user grant", format!("{user} {hours}")),
             Self::DisableUser { user, disabled: true } => ("user disable", user.to_string()),
             Self::DisableUser { user, disabled: false } => ("user enable", user.to_string()),
+            Self::TransferResults { from, to } => ("user transfer", format!("{from} {to}")),
+            Self::PurgeResults { user } => ("user purge", user.to_string()),
             Self::BuildImages { names } => ("image build", names.join(" ")),
             Self::PinImage { image } => ("image pin", image.clone()),
             Self::AddDatabase { name, .. } => ("db add", name.to_string()),
             Self::RemoveDatabase { name } => ("db remove", name.to_string()),
-            Self::PrepareDatabase { name, engine } => ("db prepare", format!("{name} {engine}")),
-            Self::SetUpDemo => return Some(("demo", None)),
-            Self::Audit { .. }
-            | Self::Usage { .. }
-            | Self::ListTokens
-            | Self::ListImages
-            | Self::ListDatabases
-            | Self::EstimatePreparation { .. } => return None,
+            Self::PrepareDatabase { name, engine } | Self::EstimatePreparation { name, engine } => {
+                ("db prepare", format!("{name} {engine}"))
+            }
         };
-        Some((command, Some(subject)))
+        (command, Some(subject))
+    }
+
+    pub fn only_reads(&self) -> bool {
+        matches!(
+            self,
+            Self::Audit(_)
+                | Self::Usage { .. }
+                | Self::ListParked
+                | Self::ListTokens
+                | Self::ListImages
+                | Self::ListDatabases
+                | Self::EstimatePreparation { .. }
+        )
     }
 }
 
@@ -113,11 +144,21 @@ pub struct Period {
 
 impl Period {
     /// In UTC.
-    pub fn this_month() -> Self {
-        let first = Timestamp::now().to_zoned_datetime(TimeZone::UTC).date().first_of_month();
+    pub fn month_of(time: Timestamp) -> Self {
+        let first = time.to_zoned_datetime(TimeZone::UTC).date().first_of_month();
         let start = |day: Date| TimeZone::UTC.to_timestamp(day.into()).unwrap_or(Timestamp::MAX);
         Self { since: start(first), until: start(first.saturating_add(1.month())) }
     }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AuditFilter {
+    pub period: Period,
+    pub user: Option<User>,
+    pub event: Option<String>,
+    pub job: Option<JobId>,
+    /// How many of the newest.
+    pub limit: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -192,4 +233,35 @@ pub struct Estimate {
     /// Of disk. Zero if there is nothing left to prepare.
     pub bytes: u64,
     pub free_bytes: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ParkedRow {
+    pub task_id: JobId,
+    pub user: User,
+    pub tool: Name,
+    pub parked_at: Timestamp,
+    pub cause: String,
+}
+
+/// One of `doctor`'s lines. Any but a good one says what to do.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub check: String,
+    pub health: Health,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    Warning,
+    Fault,
+}
+
+impl Health {
+    pub fn of(self, check: &str, message: impl Into<String>) -> Finding {
+        Finding { check: check.to_owned(), health: self, message: message.into() }
+    }
 }

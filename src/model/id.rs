@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 macro_rules! text_id {
@@ -62,16 +63,59 @@ text_id!(
     "a name (a letter or digit, then up to 63 letters, digits, '_', '-' or '.')",
     |text| text.starts_with(|first: char| first.is_ascii_alphanumeric()) && is_word(text, "_-.")
 );
-text_id!(User, "a user name (up to 64 letters, digits, '_', '-', '.' or '@')", |text| text
-    == SERVER
-    || !text.starts_with(['.', '-']) && is_word(text, "_-.@"));
+text_id!(
+    User,
+    "a user name (up to 64 letters, digits, '_', '-', '.' or '@') or oidc:SUBJECT",
+    |text| match text.strip_prefix(OIDC) {
+        Some(subject) => {
+            let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.@|:+%".contains(c);
+            (1..=765).contains(&subject.len()) && subject.chars().all(allowed)
+        }
+        None => [SERVER, METRICS].contains(&text) || is_local_name(text),
+    }
+);
 
 const SERVER: &str = "(server)";
+const METRICS: &str = "(metrics)";
+const OIDC: &str = "oidc:";
+/// A name goes into paths and spreadsheets.
+const ESCAPED_IN_SUBJECTS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'_')
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'@')
+    .remove(b'|')
+    .remove(b':')
+    .remove(b'+');
+
+fn is_local_name(text: &str) -> bool {
+    !text.starts_with(['.', '-', '@']) && is_word(text, "_-.@")
+}
 
 impl User {
     /// Owns the jobs that prepare databases. Nobody can sign in under this name.
     pub fn server() -> Self {
         Self(SERVER.to_owned())
+    }
+
+    /// Whose tokens read the metrics, and nothing else.
+    pub fn metrics() -> Self {
+        Self(METRICS.to_owned())
+    }
+
+    /// Whether someone could own jobs under this name.
+    pub fn is_person(&self) -> bool {
+        ![SERVER, METRICS].contains(&self.as_str())
+    }
+
+    /// A Unix or token user. It is never one of the other kinds.
+    pub fn local(name: &str) -> Option<Self> {
+        is_local_name(name).then(|| Self(name.to_owned()))
+    }
+
+    /// Whoever the OIDC issuer calls this. No two subjects are one user.
+    pub fn of_subject(subject: &str) -> Option<Self> {
+        format!("{OIDC}{}", utf8_percent_encode(subject, ESCAPED_IN_SUBJECTS)).parse().ok()
     }
 }
 
@@ -122,5 +166,16 @@ mod tests {
         }
         assert!("uniref90_2024.1".parse::<Name>().is_ok());
         assert!(JobId::random().as_str().parse::<JobId>().is_ok());
+    }
+
+    #[test]
+    fn any_subject_is_a_user_of_its_own_and_safe_in_a_path_or_a_spreadsheet() {
+        let names = ["ada", "auth0|12", "../a,=b", "..%2Fa"]
+            .map(|subject| User::of_subject(subject).unwrap().0);
+        assert_eq!(names, ["oidc:ada", "oidc:auth0|12", "oidc:..%2Fa%2C%3Db", "oidc:..%252Fa"]);
+        assert_eq!(
+            [User::of_subject(""), User::local("oidc:ada"), User::local(SERVER)],
+            [None, None, None]
+        );
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{JobId, User};
+use super::{GpuId, JobId, User};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,6 +16,9 @@ pub enum JobState {
 }
 
 impl JobState {
+    pub const ALL: [Self; 5] =
+        [Self::Queued, Self::Running, Self::Succeeded, Self::Failed, Self::Cancelled];
+
     pub fn is_finished(self) -> bool {
         !matches!(self, Self::Queued | Self::Running)
     }
@@ -42,6 +45,17 @@ pub struct Demand {
     pub millicpus: u64,
     pub memory: u64,
     pub gpu: bool,
+    /// The least memory that its card may have.
+    pub vram: u64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Card {
+    /// As `nvidia-smi` numbers them.
+    pub index: u32,
+    pub id: GpuId,
+    pub name: String,
+    pub memory: u64,
 }
 
 /// All that is kept in memory of a job that waits.
@@ -80,6 +94,21 @@ pub enum FailureKind {
     Forbidden,
 }
 
+impl FailureKind {
+    pub const ALL: [Self; 10] = [
+        Self::OutOfMemory,
+        Self::GpuOutOfMemory,
+        Self::TimedOut,
+        Self::DiskLimit,
+        Self::MissingOutput,
+        Self::BadOutput,
+        Self::ToolError,
+        Self::Infrastructure,
+        Self::QuotaExceeded,
+        Self::Forbidden,
+    ];
+}
+
 impl std::fmt::Display for FailureKind {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(formatter)
@@ -108,6 +137,16 @@ pub struct Outcome {
     pub files: Vec<JobFile>,
     pub warnings: Vec<String>,
     pub usage: Option<Usage>,
+    /// What its log and files take on disk.
+    pub bytes: u64,
+}
+
+/// Why a finished job's inputs and results are gone.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Removal {
+    Expired,
+    Deleted,
 }
 
 impl From<Failure> for Outcome {

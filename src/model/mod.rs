@@ -1,6 +1,7 @@
 //! The words that every other layer shares: ids, jobs, plans, refusals and the home.
 
 pub mod admin;
+mod claims;
 mod home;
 mod id;
 mod job;
@@ -8,25 +9,30 @@ mod plan;
 mod refusal;
 mod sent_file;
 pub mod text;
+mod url;
 mod view;
 
+pub use claims::Claims;
 pub use home::{Home, Socket};
 pub use id::{GpuId, ImageId, JobId, Name, SandboxId, User};
 pub use job::{
-    Demand, Failure, FailureKind, JobFile, JobState, Outcome, Priority, StopReason, Ticket, Usage,
+    Card, Demand, Failure, FailureKind, JobFile, JobState, Outcome, Priority, Removal, StopReason,
+    Ticket, Usage,
 };
 pub use plan::{
     Bind, DatabaseFiles, DatabaseUse, FailurePattern, Input, Output, Parser, Plan, Resources,
 };
 pub use refusal::{Refusal, RefusalKind};
 pub use sent_file::{FILES_KEY, MAX_FILE_BYTES, MAX_MESSAGE_BYTES, SentFile, SentFiles};
+pub use url::Url;
 pub use view::{FileView, JobView, TaskUri};
 
 /// The tools that the server itself answers. No manifest may take their names.
-pub const BUILT_IN_TOOLS: [&str; 8] = [
+pub const BUILT_IN_TOOLS: [&str; 9] = [
     "get_task_status",
     "get_task_result",
     "cancel_task",
+    "delete_task",
     "list_tasks",
     "get_task_log",
     "read_task_file",

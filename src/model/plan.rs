@@ -33,6 +33,7 @@ pub struct Resources {
     pub millicpus: u64,
     pub memory: u64,
     pub gpu: bool,
+    pub vram: u64,
     pub timeout: Duration,
     pub disk: u64,
     pub processes: u64,
@@ -41,7 +42,7 @@ pub struct Resources {
 
 impl Resources {
     pub fn demand(&self) -> Demand {
-        Demand { millicpus: self.millicpus, memory: self.memory, gpu: self.gpu }
+        Demand { millicpus: self.millicpus, memory: self.memory, gpu: self.gpu, vram: self.vram }
     }
 
     pub fn threads(&self) -> u64 {

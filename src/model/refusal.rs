@@ -12,6 +12,22 @@ pub enum RefusalKind {
     Unavailable,
 }
 
+impl RefusalKind {
+    pub const ALL: [Self; 5] = [
+        Self::InvalidInput,
+        Self::NotFound,
+        Self::Forbidden,
+        Self::QuotaExceeded,
+        Self::Unavailable,
+    ];
+}
+
+impl std::fmt::Display for RefusalKind {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Refusal {
@@ -33,6 +49,14 @@ impl Refusal {
 
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(RefusalKind::NotFound, message)
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Forbidden, message)
+    }
+
+    pub fn disabled() -> Self {
+        Self::forbidden("An admin has disabled your account.")
     }
 
     pub fn unavailable(message: impl Into<String>) -> Self {

@@ -1,11 +1,13 @@
 //! What the admin has decided: `policy.yaml`, and the server's settings.
 
+mod network;
 mod rights;
+mod roster;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 
@@ -14,27 +16,32 @@ use crate::{
         resources::ResourceRequest,
         yaml::{Document, Fault, FileError},
     },
-    model::{Name, User, text},
+    model::{Card, Name, User, text},
 };
+pub use network::{AlertFormat, Alerts, Listen, Oidc, Tls};
+use rights::Group;
 pub use rights::Rights;
-use rights::{Group, Member};
-pub use settings::{GpuChoice, InputRoot, Listen, Settings};
+pub use roster::Roster;
+pub use settings::{GpuChoice, InputRoot, Retention, Settings};
+
+type Groups = Vec<Arc<(Name, Group)>>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Policy {
+    #[serde(default)]
+    admins: Vec<User>,
     /// By manifest name.
     #[serde(default)]
     tools: BTreeMap<Name, ResourceRequest>,
     /// A `groups:` line with nothing under it lets nobody in, as an empty list does.
     #[serde(default, deserialize_with = "even_if_empty")]
-    groups: Option<BTreeMap<Name, Group>>,
+    groups: Option<Groups>,
 }
 
-fn even_if_empty<'de, D: serde::Deserializer<'de>>(
-    groups: D,
-) -> Result<Option<BTreeMap<Name, Group>>, D::Error> {
-    Ok(Some(Option::deserialize(groups)?.unwrap_or_default()))
+fn even_if_empty<'de, D: serde::Deserializer<'de>>(groups: D) -> Result<Option<Groups>, D::Error> {
+    let groups = Option::<BTreeMap<Name, Group>>::deserialize(groups)?;
+    Ok(Some(groups.into_iter().flatten().map(Arc::new).collect()))
 }
 
 /// The names that a policy may use.
@@ -61,7 +68,7 @@ impl Policy {
             }
             resources.check(&at)?;
         }
-        self.groups.iter().flatten().try_for_each(|(name, group)| check_group(name, group, known))
+        self.groups.iter().flatten().try_for_each(|named| check_group(&named.0, &named.1, known))
     }
 
     pub fn resources(&self, manifest: &Name, asked: ResourceRequest) -> ResourceRequest {
@@ -72,15 +79,31 @@ impl Policy {
         self.groups.is_some()
     }
 
-    pub fn rights(&self, user: &User) -> Rights {
+    fn rights(&self, user: &User, claims: &[String]) -> Rights {
         let Some(groups) = self.groups.as_ref().filter(|_| *user != User::server()) else {
             return Rights::ALL;
         };
-        let members = [Member::Anyone, Member::User(user.clone())];
         let own = groups
             .iter()
-            .filter(|(_, group)| group.members.iter().any(|member| members.contains(member)));
-        Rights { groups: Some(own.map(|(name, group)| (name.clone(), group.clone())).collect()) }
+            .filter(|named| named.1.members.iter().any(|member| member.is(user, claims)));
+        Rights { groups: Some(own.cloned().collect()) }
+    }
+
+    /// What it names that isn't here. That is no error, since databases and cards come and go.
+    pub fn unmatched(&self, databases: &[Name], cards: &[Arc<Card>]) -> Vec<String> {
+        let mut found = Vec::new();
+        for (name, group) in self.groups.iter().flatten().map(Arc::as_ref) {
+            let patterns = group.databases.iter().filter(|pattern| {
+                pattern.text != "*" && !databases.iter().any(|database| pattern.matches(database))
+            });
+            found.extend(
+                patterns.map(|pattern| format!("groups.{name}.databases: {}", pattern.text)),
+            );
+            let gpus =
+                group.gpus.iter().flatten().filter(|gpu| !cards.iter().any(|card| gpu.names(card)));
+            found.extend(gpus.map(|gpu| format!("groups.{name}.gpus: {gpu}")));
+        }
+        found
     }
 }
 
@@ -96,6 +119,9 @@ fn check_group(name: &Name, group: &Group, known: &Known) -> Result<(), Fault> {
     }
     if group.gpu_hours_per_month.is_some_and(|hours| !(0.0..=1e6).contains(&hours)) {
         return fault("gpu_hours_per_month", "expected a number from 0 to 1000000");
+    }
+    if group.max_storage.is_some_and(|size| size.0 < bytesize::MIB) {
+        return fault("max_storage", "expected a size from 1MiB, such as 50GiB");
     }
     let counts = [
         ("max_running", group.max_running),

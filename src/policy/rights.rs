@@ -1,10 +1,13 @@
 //! Groups, and what their members may do.
 
+use std::sync::Arc;
+
+use bytesize::ByteSize;
 use regex::Regex;
 use serde::Deserialize;
 
 use super::GpuChoice;
-use crate::model::{GpuId, Name, Priority, User};
+use crate::model::{Card, Name, Priority, User};
 
 /// A name with `*` for any text. With `!` before it, it denies.
 #[derive(Debug, Clone, Deserialize)]
@@ -48,13 +51,29 @@ fn allows(patterns: &[Pattern], names: &[&Name]) -> bool {
 pub enum Member {
     Anyone,
     User(User),
+    /// Whoever has this in their JWT's groups claim.
+    Claim(String),
 }
 
 impl TryFrom<String> for Member {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        if text == "*" { Ok(Self::Anyone) } else { text.parse().map(Self::User) }
+        match text.strip_prefix("oidc-group:") {
+            Some(group) => Ok(Self::Claim(group.to_owned())),
+            None if text == "*" => Ok(Self::Anyone),
+            None => text.parse().map(Self::User),
+        }
+    }
+}
+
+impl Member {
+    pub fn is(&self, user: &User, claims: &[String]) -> bool {
+        match self {
+            Self::Anyone => true,
+            Self::User(member) => member == user,
+            Self::Claim(group) => claims.contains(group),
+        }
     }
 }
 
@@ -71,6 +90,7 @@ pub struct Group {
     pub gpu_hours_per_month: Option<f64>,
     pub max_running: Option<u32>,
     pub max_queued: Option<u32>,
+    pub max_storage: Option<ByteSize>,
     #[serde(default)]
     pub max_priority: Priority,
     pub requests_per_minute: Option<u32>,
@@ -84,14 +104,15 @@ fn everything() -> Vec<Pattern> {
 #[derive(Debug, Clone)]
 pub struct Rights {
     /// `None` where the policy has no groups, and for the server itself.
-    pub(super) groups: Option<Vec<(Name, Group)>>,
+    pub(super) groups: Option<Vec<Arc<(Name, Group)>>>,
 }
 
 impl Rights {
     pub const ALL: Self = Self { groups: None };
+    pub const NONE: Self = Self { groups: Some(Vec::new()) };
 
     fn any(&self, grants: impl Fn(&Group) -> bool) -> bool {
-        self.groups.as_ref().is_none_or(|groups| groups.iter().any(|(_, group)| grants(group)))
+        self.groups.as_ref().is_none_or(|groups| groups.iter().any(|named| grants(&named.1)))
     }
 
     /// `None` if a group that counts has no limit, or none counts.
@@ -100,8 +121,9 @@ impl Rights {
         counts: impl Fn(&Group) -> bool,
         limit: impl Fn(&Group) -> Option<T>,
     ) -> Option<T> {
-        let groups = self.groups.as_ref()?.iter().filter(|(_, group)| counts(group));
-        let limits: Vec<T> = groups.map(|(_, group)| limit(group)).collect::<Option<_>>()?;
+        let groups =
+            self.groups.as_ref()?.iter().map(|named| &named.1).filter(|group| counts(group));
+        let limits: Vec<T> = groups.map(limit).collect::<Option<_>>()?;
         limits.into_iter().reduce(|most, limit| if limit > most { limit } else { most })
     }
 
@@ -110,7 +132,7 @@ impl Rights {
     }
 
     pub fn is_in(&self, name: &Name) -> bool {
-        self.groups.iter().flatten().any(|(group, _)| group == name)
+        self.groups.iter().flatten().any(|named| named.0 == *name)
     }
 
     /// A manifest goes by its own name and by its tool's.
@@ -129,9 +151,9 @@ impl Rights {
         })
     }
 
-    pub fn may_use_gpu(&self, index: u32, id: &GpuId) -> bool {
+    pub fn may_use_gpu(&self, card: &Card) -> bool {
         self.any(|group| {
-            group.gpus.as_ref().is_none_or(|set| set.iter().any(|gpu| gpu.names(index, id)))
+            group.gpus.as_ref().is_none_or(|set| set.iter().any(|gpu| gpu.names(card)))
         })
     }
 
@@ -151,6 +173,10 @@ impl Rights {
 
     pub fn max_queued(&self) -> Option<u32> {
         self.most(|_| true, |group| group.max_queued)
+    }
+
+    pub fn max_storage(&self) -> Option<u64> {
+        self.most(|_| true, |group| Some(group.max_storage?.0))
     }
 
     /// Someone in no group can still look at their earlier jobs.

@@ -1,28 +1,36 @@
 //! `fumehood.yaml`: how this server runs. The defaults are all here.
 
 use std::{
-    net::SocketAddr,
     path::{Component, Path, PathBuf},
-    str::FromStr,
     time::Duration,
 };
 
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-use super::Rights;
+use super::{Alerts, Listen, Oidc, Rights, Tls};
 use crate::{
     formats::yaml::{Document, Fault, FileError, Period},
-    model::{GpuId, Home, Name, User},
+    model::{Card, GpuId, Home, Name, Url, User},
 };
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub listen: Listen,
+    /// Where clients reach the server, if not at `listen`.
+    pub public_url: Option<Url>,
+    pub tls: Option<Tls>,
+    /// Whether something in front of the server does its TLS.
+    pub behind_proxy: bool,
+    pub oidc: Option<Oidc>,
+    pub alerts: Option<Alerts>,
+    pub retention: Retention,
     pub input_roots: Vec<InputRoot>,
     /// All of the host's, if left out.
     pub gpus: Option<Vec<GpuChoice>>,
+    /// What other programs may hold of a card that still counts as free.
+    pub tolerated_vram: ByteSize,
     pub capacity: Capacity,
     pub spares: Spares,
     pub min_free_disk: ByteSize,
@@ -37,8 +45,15 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             listen: Listen(Some(([127, 0, 0, 1], 7333).into())),
+            public_url: None,
+            tls: None,
+            behind_proxy: false,
+            oidc: None,
+            alerts: None,
+            retention: Retention::default(),
             input_roots: Vec::new(),
             gpus: None,
+            tolerated_vram: ByteSize(0),
             capacity: Capacity::default(),
             spares: Spares::default(),
             min_free_disk: ByteSize::gib(1),
@@ -85,35 +100,20 @@ impl Default for Images {
     }
 }
 
-/// Where HTTP is served, if anywhere.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Listen(pub Option<SocketAddr>);
-
-impl FromStr for Listen {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text == "none" {
-            return Ok(Self(None));
-        }
-        match text.replacen("localhost:", "127.0.0.1:", 1).parse::<SocketAddr>() {
-            Ok(address) if address.ip().is_loopback() => Ok(Self(Some(address))),
-            Ok(_) => {
-                Err("expected a loopback address: beyond this machine, plain HTTP would show \
-                          tokens and sequences to the network. Reach the server over SSH"
-                    .into())
-            }
-            Err(_) => Err("expected an address such as 127.0.0.1:7333, or none".into()),
-        }
-    }
+/// With neither limit, results are kept until someone deletes them.
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    pub max_age: Option<Period>,
+    /// For all users together. The oldest results go first.
+    pub max_size: Option<ByteSize>,
+    /// Nothing newer goes for the size's sake, or a large result could go before anyone saw it.
+    pub min_age: Period,
 }
 
-impl TryFrom<String> for Listen {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+impl Default for Retention {
+    fn default() -> Self {
+        Self { max_age: None, max_size: None, min_age: Period(Duration::from_secs(24 * 3600)) }
     }
 }
 
@@ -135,8 +135,8 @@ impl TryFrom<String> for GpuChoice {
 }
 
 impl GpuChoice {
-    pub fn names(&self, index: u32, id: &GpuId) -> bool {
-        *self == Self::Index(index) || matches!(self, Self::Uuid(own) if own == id)
+    pub fn names(&self, card: &Card) -> bool {
+        *self == Self::Index(card.index) || matches!(self, Self::Uuid(own) if *own == card.id)
     }
 }
 
@@ -200,6 +200,13 @@ impl Settings {
     }
 
     fn check(&self, home: &Home) -> Result<(), Fault> {
+        self.check_network(self.listen)?;
+        if self.retention.max_size.is_some_and(|size| size.0 < bytesize::MIB) {
+            return Err(Fault::new(
+                &["retention", "max_size"],
+                "expected a size from 1MiB, such as 500GiB",
+            ));
+        }
         for root in &self.input_roots {
             root.check(home).map_err(|message| Fault::new(&["input_roots"], message))?;
         }
@@ -244,7 +251,16 @@ mod tests {
 
     #[test]
     fn plain_http_stays_on_loopback_and_tools_are_never_root() {
-        assert!(read("listen: 0.0.0.0:7333").is_err());
+        let public = "listen: 0.0.0.0:7333\npublic_url: https://gpu.example";
+        assert!(read(public).unwrap_err().message.contains("behind_proxy"));
+        assert!(read(&format!("{public}\nbehind_proxy: true")).is_ok());
+        assert!(
+            read("listen: 0.0.0.0:7333\nbehind_proxy: true")
+                .unwrap_err()
+                .message
+                .contains("public_url")
+        );
+        assert!(read("oidc: {issuer: 'http://sso.example', audience: a}").is_err());
         assert!(read("sandbox_uid: 0").is_err());
         let settings = read("listen: none\ngpus: [1, GPU-ab-12]").unwrap();
         assert_eq!(settings.listen, Listen(None));

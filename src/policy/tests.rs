@@ -13,7 +13,11 @@ fn read(text: &str) -> Result<Policy, String> {
 }
 
 fn rights(policy: &str, user: &str) -> Rights {
-    read(policy).unwrap().rights(&user.parse().unwrap())
+    read(policy).unwrap().rights(&user.parse().unwrap(), &[])
+}
+
+fn card(index: u32) -> Card {
+    Card { index, id: "GPU-a".parse().unwrap(), name: String::new(), memory: 0 }
 }
 
 fn engines(rights: &Rights) -> Vec<&'static str> {
@@ -27,7 +31,7 @@ fn engines(rights: &Rights) -> Vec<&'static str> {
 fn a_policy_overrides_only_what_it_names() {
     let asked = ResourceRequest { cpus: Some(4.0), ..Default::default() };
     let policy = read("tools:\n  hmmer: {memory: 32GiB}").unwrap();
-    let resources = policy.resources(&name("hmmer"), asked).resolve(8000, false);
+    let resources = policy.resources(&name("hmmer"), asked).resolve(8000, None);
     assert_eq!((resources.memory, resources.millicpus), (32 << 30, 4000));
 }
 
@@ -75,8 +79,7 @@ fn a_member_of_two_groups_gets_the_more_generous() {
   all: {members: ['*'], tools: [hmmer], gpus: [], max_running: 1, max_queued: 5}
   lab: {members: [ada], tools: [blast], gpus: [1], max_running: 4, gpu_hours_per_month: 9, max_priority: high}";
     let (ada, ben) = (rights(policy, "ada"), rights(policy, "ben"));
-    let gpus =
-        |rights: &Rights| [0, 1].map(|index| rights.may_use_gpu(index, &"GPU-a".parse().unwrap()));
+    let gpus = |rights: &Rights| [0, 1].map(|index| rights.may_use_gpu(&card(index)));
     assert_eq!((engines(&ada), gpus(&ada)), (vec!["hmmer", "blast"], [false, true]));
     assert_eq!(
         (ada.max_running(), ada.max_queued(), ada.gpu_hours_per_month()),
@@ -94,4 +97,13 @@ fn one_groups_tool_never_reads_another_groups_database() {
     let ada = rights(policy, "ada");
     let may = |engine, database| ada.may_run_on(&name("search"), &name(engine), &name(database));
     assert!(may("hmmer", "private") && may("blast", "public") && !may("blast", "private"));
+}
+
+#[test]
+fn a_database_or_a_card_that_is_not_here_is_named() {
+    let policy = read("groups: {lab: {members: [], databases: ['*', '!privte-*'], gpus: [0, 7]}}");
+    assert_eq!(
+        policy.unwrap().unmatched(&[name("private-a")], &[card(0).into()]),
+        ["groups.lab.databases: !privte-*", "groups.lab.gpus: 7"]
+    );
 }

@@ -26,8 +26,8 @@ impl Spec {
         Self {
             image: plan.image.clone(),
             program: plan.command.first().cloned().unwrap_or_default(),
-            // The time limit comes with the job.
-            resources: Resources { timeout: Duration::ZERO, ..plan.resources },
+            // The time limit comes with the job, and the card has been chosen.
+            resources: Resources { timeout: Duration::ZERO, vram: 0, ..plan.resources },
             gpu,
             databases,
             database_version: plan.database.as_ref().map(|database| database.version.clone()),
@@ -53,18 +53,21 @@ pub enum Exit {
     Lost,
 }
 
+/// Says nothing about any sandbox: each may still be running.
 #[derive(Debug, thiserror::Error)]
-pub enum BackendError {
-    /// Says nothing about any sandbox: each may still be running.
-    #[error("the engine doesn't answer: {0}")]
-    Unreachable(String),
-    #[error("{0}")]
-    Failed(String),
+#[error("{0}")]
+pub struct BackendError(pub String);
+
+impl BackendError {
+    /// Whether NVIDIA's hook couldn't find or open the card, which no other card would mind.
+    pub fn blames_card(&self) -> bool {
+        self.0.contains("nvidia-container-cli: device error")
+    }
 }
 
 impl From<io::Error> for BackendError {
     fn from(error: io::Error) -> Self {
-        Self::Failed(error.to_string())
+        Self(error.to_string())
     }
 }
 

@@ -111,6 +111,21 @@ impl Folder {
         self.path.join("out")
     }
 
+    /// What counts against a job's disk cap.
+    pub fn written_bytes(&self) -> u64 {
+        self.open().map_or(0, |folder| tree::measure(&folder, &["out", "tmp"]))
+    }
+
+    /// What stays once it is settled.
+    pub fn kept_bytes(&self) -> u64 {
+        let measure = |name| self.open().map_or(0, |folder| tree::measure(&folder, &[name]));
+        ["out", Self::PARSED, Self::LOG].map(measure).into_iter().fold(0, u64::saturating_add)
+    }
+
+    pub fn is_settled(&self) -> bool {
+        !self.marker.exists()
+    }
+
     pub fn mark_unsettled(&self) -> io::Result<()> {
         File::create(&self.marker).map(drop)
     }

@@ -112,7 +112,7 @@ impl Sandboxes {
     async fn start(self: &Arc<Self>, spec: &Spec) -> Result<Sandbox, BackendError> {
         let mut sandbox = self.adopt(SandboxId::random(), spec.gpu.as_ref()).await;
         let _starting = self.lull.interrupt();
-        let late = || BackendError::Failed("the sandbox didn't start within 2 minutes".into());
+        let late = || BackendError("the sandbox didn't start within 2 minutes".into());
         let started = tokio::time::timeout(START_LIMIT, sandbox.launch(spec)).await;
         match started.unwrap_or_else(|_| Err(late())) {
             Ok(()) => Ok(sandbox),
@@ -171,9 +171,9 @@ impl Sandbox {
                 Ok(())
             }
             Some(Event::Ended { complaint, .. }) => {
-                Err(BackendError::Failed(format!("the sandbox ended at once: {complaint}")))
+                Err(BackendError(format!("the sandbox ended at once: {complaint}")))
             }
-            _ => Err(BackendError::Failed("the sandbox never said that it was ready".into())),
+            _ => Err(BackendError("the sandbox never said that it was ready".into())),
         }
     }
 

@@ -38,9 +38,9 @@ fn enter(parent: &Dir, name: &OsStr, metadata: &Metadata) -> io::Result<Dir> {
     parent.open_dir_nofollow(name)
 }
 
-/// How much disk a running or ended job's `out` and `tmp` take. A tree past [`MAX_DEPTH`] or
+/// How much disk these entries of a sandbox's folder take. A tree past [`MAX_DEPTH`] or
 /// [`MAX_ENTRIES`] counts as larger than any cap.
-pub fn measure(sandbox: &Dir) -> u64 {
+pub fn measure(sandbox: &Dir, names: &[&str]) -> u64 {
     fn add(parent: &Dir, name: &OsStr, depth: usize, entries: &mut u64) -> io::Result<u64> {
         let metadata = parent.symlink_metadata(name)?;
         *entries += 1;
@@ -63,9 +63,8 @@ pub fn measure(sandbox: &Dir) -> u64 {
         Ok(bytes)
     }
     let mut entries = 0;
-    let sizes =
-        ["out", "tmp"].map(|name| add(sandbox, name.as_ref(), 0, &mut entries).unwrap_or(0));
-    sizes[0].saturating_add(sizes[1])
+    let sizes = names.iter().map(|name| add(sandbox, name.as_ref(), 0, &mut entries).unwrap_or(0));
+    sizes.fold(0, u64::saturating_add)
 }
 
 /// Makes an ended job's `out` safe and durable, once it has been measured: all but regular files
@@ -145,7 +144,7 @@ mod tests {
             folder.create_dir("out").unwrap();
             folder = folder.open_dir("out").unwrap();
         }
-        assert_eq!(measure(&sandbox), u64::MAX);
+        assert_eq!(measure(&sandbox, &["out"]), u64::MAX);
         remove(&sandbox, "out").unwrap();
         assert_eq!(sandbox.entries().unwrap().count(), 0);
     }

@@ -23,14 +23,13 @@ const PASSES_PER_LEVEL: u32 = 20;
 #[derive(Debug, Clone, Default)]
 pub struct Allowance {
     pub max_running: Option<u32>,
-    /// `None` for any card.
-    pub gpus: Option<Vec<GpuId>>,
+    pub gpus: Vec<GpuId>,
 }
 
 impl Allowance {
-    fn part_of(&self, pool: &Pool) -> Pool {
+    pub fn part_of(&self, pool: &Pool) -> Pool {
         let mut part = pool.clone();
-        part.gpus.retain(|gpu| self.gpus.as_ref().is_none_or(|set| set.contains(gpu)));
+        part.gpus.retain(|card| self.gpus.contains(&card.id));
         part
     }
 
@@ -64,6 +63,9 @@ struct Queue {
     jobs: BTreeMap<i64, JobId>,
     /// How often another job was started on what its head could have had.
     passes: u32,
+    /// How often a card that its head could have had went to another job, while its owner ran
+    /// as many as they may.
+    cards_missed: u32,
     /// The running jobs that filled a gap while its head was ahead of them.
     gap_fillers: Vec<(JobId, Demand)>,
 }
@@ -102,6 +104,7 @@ impl Queues {
         let queue = self.queues.get_mut(&key)?;
         if queue.jobs.keys().next() == Some(&ticket.number) {
             queue.passes = 0;
+            queue.cards_missed = 0;
             queue.gap_fillers.clear();
         }
         queue.jobs.remove(&ticket.number);
@@ -142,20 +145,25 @@ impl Queues {
         shares: &Shares,
         mut allowance: impl FnMut(&User) -> Allowance,
     ) -> Option<(Ticket, Pool)> {
-        let mut heads = Vec::new();
+        let places_kept = self.places_kept(capacity, &mut allowance);
+        let (mut heads, mut at_their_limit) = (Vec::new(), Vec::new());
         for ((user, priority, demand), queue) in &mut self.queues {
             let allowance = allowance(user);
-            // Its owner's jobs or a card may take hours, and the CPUs shouldn't idle until then.
-            let obstacle = allowance.obstacle(shares.running(user), *demand, free);
-            if !matches!(obstacle, Some(Obstacle::OwnJobs(_) | Obstacle::Short(Shortage::Gpu))) {
-                let level = *priority as u32 + queue.passes / PASSES_PER_LEVEL;
-                heads.push(Head {
-                    level,
-                    standing: shares.standing(user),
-                    demand: *demand,
-                    allowance,
-                    queue,
-                });
+            let gives_way = places_kept.contains(user) && queue.cards_missed < PASSES_PER_LEVEL;
+            match allowance.obstacle(shares.running(user) + u32::from(gives_way), *demand, free) {
+                // Its owner's jobs or a card may take hours, and the CPUs shouldn't idle until then.
+                Some(Obstacle::Short(Shortage::Gpu)) => {}
+                Some(Obstacle::OwnJobs(_)) => at_their_limit.push((allowance, *demand, queue)),
+                _ => {
+                    let level = *priority as u32 + queue.passes / PASSES_PER_LEVEL;
+                    heads.push(Head {
+                        level,
+                        standing: shares.standing(user),
+                        demand: *demand,
+                        allowance,
+                        queue,
+                    });
+                }
             }
         }
         heads.sort_by(|a, b| {
@@ -177,7 +185,24 @@ impl Queues {
         let started = (heads[place].queue.jobs.values().next()?.clone(), heads[place].demand);
         heads[..place].iter_mut().for_each(|ahead| ahead.queue.gap_fillers.push(started.clone()));
         heads.into_iter().for_each(|head| head.queue.passes += 1);
+        for (allowance, demand, queue) in at_their_limit {
+            queue.cards_missed += u32::from(allowance.part_of(&share).card_for(demand).is_some());
+        }
         Some((self.remove(&started.0)?, share))
+    }
+
+    /// The users whose other jobs must leave one of their `max_running` free. A job that needs a
+    /// card and such a place could otherwise find each taken whenever the other is free.
+    fn places_kept(
+        &self,
+        capacity: &Pool,
+        mut allowance: impl FnMut(&User) -> Allowance,
+    ) -> HashSet<User> {
+        let starving = self.queues.iter().filter(|((user, _, demand), queue)| {
+            queue.cards_missed >= PASSES_PER_LEVEL
+                && allowance(user).part_of(capacity).card_for(*demand).is_some()
+        });
+        starving.map(|((user, ..), _)| user.clone()).collect()
     }
 }
 

@@ -1,13 +1,15 @@
 //! An amount of CPUs, memory and cards.
 
-use crate::model::{Demand, GpuId};
+use std::sync::Arc;
+
+use crate::model::{Card, Demand};
 
 /// The host's, those in use, or those of one job.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pool {
     pub millicpus: u64,
     pub memory: u64,
-    pub gpus: Vec<GpuId>,
+    pub gpus: Vec<Arc<Card>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -18,12 +20,12 @@ pub enum Shortage {
 }
 
 impl Pool {
-    pub fn of(demand: Demand, gpu: Option<GpuId>) -> Self {
+    pub fn of(demand: Demand, gpu: Option<Arc<Card>>) -> Self {
         Self { millicpus: demand.millicpus, memory: demand.memory, gpus: gpu.into_iter().collect() }
     }
 
     pub fn lacks(&self, demand: Demand) -> Option<Shortage> {
-        if demand.gpu && self.gpus.is_empty() {
+        if demand.gpu && self.card_for(demand).is_none() {
             Some(Shortage::Gpu)
         } else if demand.memory > self.memory {
             Some(Shortage::Memory)
@@ -45,6 +47,12 @@ impl Pool {
     }
 
     pub(super) fn share_for(&self, demand: Demand) -> Self {
-        Self::of(demand, self.gpus.first().filter(|_| demand.gpu).cloned())
+        Self::of(demand, self.card_for(demand).cloned())
+    }
+
+    /// The smallest that will do, so that large cards stay free for the jobs that need them.
+    pub(super) fn card_for(&self, demand: Demand) -> Option<&Arc<Card>> {
+        let fitting = self.gpus.iter().filter(|card| demand.gpu && card.memory >= demand.vram);
+        fitting.min_by_key(|card| (card.memory, card.index))
     }
 }

@@ -25,6 +25,20 @@ fn weight(demand: Demand) -> f64 {
 }
 
 impl Shares {
+    /// From what [`Self::recent`] gave this long ago.
+    pub fn resume(recent: Vec<(User, f64)>, elapsed: Duration) -> Self {
+        let shares =
+            recent.into_iter().map(|(user, recent)| (user, Share { recent, ..Share::default() }));
+        let mut shares = Self(shares.collect());
+        shares.advance(elapsed);
+        shares
+    }
+
+    pub fn recent(&self) -> Vec<(User, f64)> {
+        let counted = self.0.iter().filter(|(_, share)| share.recent > 1e-6);
+        counted.map(|(user, share)| (user.clone(), share.recent)).collect()
+    }
+
     pub fn start(&mut self, user: &User, demand: Demand) {
         let share = self.0.entry(user.clone()).or_default();
         share.running += 1;

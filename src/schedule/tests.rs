@@ -3,26 +3,38 @@ use std::time::Duration;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
+use crate::model::Card;
 
 const CPUS: u64 = 8;
 const MEMORY: u64 = 16;
+const LARGE: u64 = 80;
 
 fn gpu(name: &str) -> GpuId {
     format!("GPU-{name}").parse().unwrap()
 }
 
 fn capacity() -> Pool {
-    Pool { millicpus: CPUS, memory: MEMORY, gpus: vec![gpu("a"), gpu("b")] }
+    let card =
+        |index, name: &str, memory| Card { index, id: gpu(name), name: name.into(), memory }.into();
+    Pool {
+        millicpus: CPUS,
+        memory: MEMORY,
+        gpus: vec![card(0, "a", LARGE), card(1, "b", LARGE / 2)],
+    }
 }
 
 /// User 0 may have only the first card, and user 1 only one job at a time.
 fn allowance(user: &User) -> Allowance {
+    let any = Allowance { max_running: None, gpus: vec![gpu("a"), gpu("b")] };
     match user.as_str() {
-        "user0" => Allowance { gpus: Some(vec![gpu("a")]), ..Default::default() },
-        "user1" => Allowance { max_running: Some(1), ..Default::default() },
-        _ => Allowance::default(),
+        "user0" => Allowance { gpus: vec![gpu("a")], ..any },
+        "user1" => Allowance { max_running: Some(1), ..any },
+        _ => any,
     }
 }
+
+/// CPUs, memory, and the VRAM of a job that needs a card.
+type Shape = (u64, u64, Option<u64>);
 
 /// A host, run as the dispatcher runs it.
 #[derive(Default)]
@@ -34,15 +46,12 @@ struct Host {
 }
 
 impl Host {
-    fn submit(
-        &mut self,
-        user: usize,
-        priority: Priority,
-        (millicpus, memory, gpu): (u64, u64, bool),
-    ) -> i64 {
+    fn submit(&mut self, user: usize, priority: Priority, (millicpus, memory, vram): Shape) -> i64 {
         self.submitted += 1;
-        let (owner, demand) =
-            (format!("user{user}").parse().unwrap(), Demand { millicpus, memory, gpu });
+        let (owner, demand) = (
+            format!("user{user}").parse().unwrap(),
+            Demand { millicpus, memory, gpu: vram.is_some(), vram: vram.unwrap_or(0) },
+        );
         self.queues.push(Ticket {
             job: JobId::random(),
             number: self.submitted,
@@ -87,6 +96,7 @@ impl Host {
             let allowance = allowance(&ticket.owner);
             assert_eq!(allowance.part_of(share), *share, "a card outside its owner's set");
             assert_eq!(share.gpus.len(), usize::from(ticket.demand.gpu));
+            assert!(share.gpus.iter().all(|card| card.memory >= ticket.demand.vram));
             assert!(share.gpus.iter().all(|gpu| !used.gpus.contains(gpu)), "a card is shared");
             assert!(
                 allowance.max_running.is_none_or(|most| self.shares.running(&ticket.owner) <= most)
@@ -111,8 +121,8 @@ impl Host {
     }
 }
 
-const SMALL: (u64, u64, bool) = (1, 1, false);
-const ON_GPU: (u64, u64, bool) = (1, 1, true);
+const SMALL: Shape = (1, 1, None);
+const ON_GPU: Shape = (1, 1, Some(0));
 
 #[test]
 fn a_higher_priority_goes_first_and_then_the_oldest() {
@@ -128,8 +138,8 @@ fn a_higher_priority_goes_first_and_then_the_oldest() {
 #[test]
 fn small_jobs_fill_a_gap_only_so_far_as_the_large_one_could_run_beside_them() {
     let mut host = Host::default();
-    host.submit(2, Priority::High, (3, 1, false));
-    let large = host.submit(3, Priority::High, (6, 1, false));
+    host.submit(2, Priority::High, (3, 1, None));
+    let large = host.submit(3, Priority::High, (6, 1, None));
     for _ in 0..9 {
         host.submit(4, Priority::Normal, SMALL);
     }
@@ -143,7 +153,7 @@ fn small_jobs_fill_a_gap_only_so_far_as_the_large_one_could_run_beside_them() {
 #[test]
 fn waiting_for_a_card_holds_up_no_cpu_job() {
     let mut host = Host::default();
-    for demand in [ON_GPU, ON_GPU, (CPUS, MEMORY, true)] {
+    for demand in [ON_GPU, ON_GPU, (CPUS, MEMORY, Some(0))] {
         host.submit(2, Priority::High, demand);
     }
     host.submit(3, Priority::Low, SMALL);
@@ -159,13 +169,23 @@ fn cards_that_are_free_together_go_to_different_users() {
     assert_eq!(host.admit(), [1, 3]);
 }
 
-fn job() -> impl Strategy<Value = (usize, Priority, (u64, u64, bool))> {
+#[test]
+fn a_job_gets_the_smallest_card_with_enough_memory() {
+    for (vram, expected) in [(0, "b"), (LARGE / 2, "b"), (LARGE / 2 + 1, "a")] {
+        let mut host = Host::default();
+        host.submit(2, Priority::Normal, (1, 1, Some(vram)));
+        host.admit();
+        assert_eq!(host.running[0].1.gpus[0].name, expected);
+    }
+}
+
+fn job() -> impl Strategy<Value = (usize, Priority, Shape)> {
     let priority = prop::sample::select(vec![Priority::Low, Priority::Normal, Priority::High]);
-    (0..4usize, priority, (1..=CPUS, 1..=MEMORY, any::<bool>()))
+    (0..4usize, priority, (1..=CPUS, 1..=MEMORY, prop::option::of(0..=LARGE)))
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn a_newcomer_behind_a_thousand_jobs_gets_the_next_free_gpu(hours in 0..100usize) {

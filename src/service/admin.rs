@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::ensure;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::Service;
 use crate::{
     model::{
-        User,
+        Refusal, User,
         admin::{Reply, Request},
     },
     store::{Database, Entry},
@@ -32,29 +31,45 @@ impl Progress {
 impl Service {
     pub async fn administer(
         self: &Arc<Self>,
-        admin: User,
+        user: User,
         request: Request,
         progress: &Progress,
     ) -> anyhow::Result<Value> {
-        let change = request.change();
+        let (command, detail) = request.describe();
+        let request = self.authorize(&user, request).await.inspect_err(|refusal| {
+            self.note(self.entry(&user, command, None, Some(refusal)));
+        })?;
+        let only_reads = request.only_reads();
         let answer = self.carry_out(request, progress).await?;
-        if let Some((command, detail)) = change {
-            self.record(Entry {
-                user: admin,
-                event: "admin",
-                action: command.into(),
-                job: None,
-                detail,
-            })
-            .await;
+        if !only_reads {
+            self.record(Entry { user, event: "admin", action: command.into(), job: None, detail })
+                .await;
         }
         Ok(answer)
     }
 
-    /// A store that fails is logged, and doesn't undo what was done.
-    pub async fn record(self: &Arc<Self>, entry: Entry) {
-        if let Err(error) = self.with(move |service| service.store().record(&entry)).await {
-            tracing::error!("can't write to the audit log: {error}");
+    /// Anyone may see their own usage. The server's owners are let in even when disabled, or
+    /// nobody could enable them.
+    async fn authorize(
+        self: &Arc<Self>,
+        caller: &User,
+        request: Request,
+    ) -> Result<Request, Refusal> {
+        self.with(Self::rules).await;
+        let (is_owner, is_admin) = {
+            let roster = self.jobs.roster();
+            (roster.owners.contains(caller), roster.is_admin(caller))
+        };
+        match request {
+            _ if !is_owner && self.is_disabled(caller) => Err(Refusal::disabled()),
+            _ if is_admin => Ok(request),
+            Request::Usage { period, user } if user.as_ref().is_none_or(|user| user == caller) => {
+                self.admit_request(caller)?;
+                Ok(Request::Usage { period, user: Some(caller.clone()) })
+            }
+            _ => Err(Refusal::forbidden(format!(
+                "only an admin may do this. {caller} is not in the policy's `admins`"
+            ))),
         }
     }
 
@@ -69,15 +84,24 @@ impl Service {
                 json!(self.jobs.snapshot().await.running)
             }
             Request::DisableUser { user, disabled } => json!(self.disable(user, disabled).await?),
-            Request::Audit { period, user, limit } => json!(
-                self.with(move |service| service.store().audit(&period, user.as_ref(), limit))
-                    .await?
-            ),
+            Request::TransferResults { from, to } => {
+                json!(self.with(move |service| service.transfer(&from, &to)).await?)
+            }
+            Request::PurgeResults { user } => {
+                json!(self.with(move |service| service.purge(&user)).await?)
+            }
+            Request::Doctor { alert } => json!(self.doctor(alert, progress).await?),
+            Request::ListParked => json!(self.with(|service| service.store().parked()).await?),
+            Request::Retry { job } => json!(self.with(move |service| service.retry(job)).await?),
+            Request::Audit(filter) => {
+                self.write_notes().await;
+                json!(self.with(move |service| service.store().audit(&filter)).await?)
+            }
             Request::Usage { period, user } => json!(
                 self.with(move |service| service.store().usage(&period, user.as_ref())).await?
             ),
             Request::Stop => {
-                let left = self.jobs.stop().await;
+                let left = self.stop().await;
                 json!({"running": left.running, "queued": left.queued})
             }
             Request::CreateToken { user, expires_at } => {
@@ -88,12 +112,7 @@ impl Service {
             }
             Request::ListTokens => json!(self.with(|service| service.store().tokens()).await?),
             Request::RevokeTokens { which } => {
-                let count = self.with(move |service| service.store().revoke_tokens(&which)).await?;
-                ensure!(
-                    count > 0,
-                    "no token has that id or that user. `fumehood token list` shows them"
-                );
-                json!(count)
+                json!(self.with(move |service| service.revoke_tokens(&which)).await?)
             }
             Request::BuildImages { names } => json!(self.build_images(&names, progress).await?),
             Request::PinImage { image } => json!(self.move_pin(&image).await?),

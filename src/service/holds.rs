@@ -1,43 +1,60 @@
 //! Draining the server or a card, and disabling a user.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
 use super::{Service, choose_cards};
-use crate::{model::User, policy::GpuChoice, store::Hold};
+use crate::{host::gpus::Condition, model::User, policy::GpuChoice, store::Hold};
+
+const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Service {
-    /// Running jobs go on. Resuming with no card named lifts every card's hold too.
+    /// Running jobs go on. Resuming with no card named lifts the hold of every card that an admin
+    /// drained. One that the server set aside must be named, and must be well again.
     pub(super) fn drain(&self, gpu: Option<String>, drained: bool) -> anyhow::Result<()> {
-        let mut holds = vec![Hold::Server];
-        if let Some(gpu) = gpu {
-            let choice = GpuChoice::try_from(gpu).map_err(anyhow::Error::msg)?;
-            holds = choose_cards(&self.gpus, &[choice])?
-                .into_iter()
-                .map(|card| Hold::Gpu(card.id))
-                .collect();
-        } else if !drained {
-            holds.extend(self.gpus.cards.iter().map(|card| Hold::Gpu(card.id.clone())));
+        let gpus = &self.jobs.gpus;
+        let Some(gpu) = gpu else {
+            let cards =
+                gpus.cards.iter().filter(|card| !drained && self.jobs.fault_of(card).is_none());
+            let mut holds = cards.map(|card| Hold::Gpu(card.id.clone())).chain([Hold::Server]);
+            return Ok(holds.try_for_each(|hold| self.jobs.set_hold(hold, drained))?);
+        };
+        for card in choose_cards(gpus, &[GpuChoice::try_from(gpu).map_err(anyhow::Error::msg)?])? {
+            if !drained && let Condition::Failed(fault) = gpus.condition(&card) {
+                bail!(
+                    "GPU {} still fails, since {fault}. `fumehood doctor` says what to do",
+                    card.index
+                );
+            }
+            self.jobs.set_hold(Hold::Gpu(card.id.clone()), drained)?;
         }
-        Ok(holds.into_iter().try_for_each(|hold| self.jobs.set_hold(hold, drained))?)
+        Ok(())
     }
 
-    /// Returns how many jobs it cancelled.
+    /// Returns how many jobs it cancelled, once they have ended.
     pub(super) async fn disable(
         self: &Arc<Self>,
         user: User,
         disabled: bool,
     ) -> anyhow::Result<usize> {
-        ensure!(user != User::server(), "that name is the server's own");
+        ensure!(user.is_person(), "that name is the server's own");
         self.with(move |service| {
             service.jobs.set_hold(Hold::User(user.clone()), disabled)?;
-            Ok(if disabled { service.jobs.cancel_all(&user)? } else { 0 })
+            let cancelled = if disabled { service.jobs.cancel_all(&user)? } else { 0 };
+            let deadline = Instant::now() + CANCEL_PATIENCE;
+            while disabled && service.store().has_unfinished(&user)? && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            Ok(cancelled)
         })
         .await
     }
 
-    pub fn is_disabled(&self, user: &User) -> bool {
+    pub(super) fn is_disabled(&self, user: &User) -> bool {
         self.jobs.is_held(&Hold::User(user.clone()))
     }
 }

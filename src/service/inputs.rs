@@ -16,7 +16,7 @@ use crate::{
     formats::fasta::ProteinFasta,
     host::files::{check_total, read_below, read_limited},
     jobs::queries_file,
-    model::{Input, Refusal, RefusalKind, SentFile, SentFiles, TaskUri, User, text},
+    model::{Input, Refusal, SentFile, SentFiles, TaskUri, User, text},
 };
 
 #[derive(Default)]
@@ -93,7 +93,7 @@ impl Service {
             (Some(bytes), _) => Ok((bytes.map_err(unreadable)?, Some(path.to_owned()))),
             (None, Some(reason)) => {
                 let message = format!("{path:?} was not read: {}.", text::shorten(&reason, 300));
-                Err(Refusal::new(RefusalKind::Forbidden, message))
+                Err(Refusal::forbidden(message))
             }
             (None, None) => Err(Refusal::invalid(format!(
                 "There is no such file as {path:?}. A path is read by the stdio bridge below its \

@@ -1,9 +1,13 @@
-//! The limits that refuse a call: its rate, its priority, and spent GPU hours.
+//! The limits that refuse a call: its rate, its priority, spent GPU hours, and a lack of room.
 
 use std::{collections::HashMap, sync::Mutex, time::Instant};
 
 use super::{Service, rules::Rules};
-use crate::model::{Priority, Refusal, RefusalKind, Resources, User};
+use crate::{
+    jobs::explain_storage,
+    model::{Priority, Refusal, RefusalKind, Resources, User},
+    store::Full,
+};
 
 /// For each user, how many requests they have in hand, and since when.
 #[derive(Default)]
@@ -12,13 +16,14 @@ pub struct Rates(Mutex<HashMap<User, (f64, Instant)>>);
 impl Service {
     /// Lets one request in, or not. A minute's worth may come at once.
     pub fn admit_request(&self, user: &User) -> Result<(), Refusal> {
+        self.take_turn(user).map_err(|refusal| self.refuse_request(user, refusal))
+    }
+
+    fn take_turn(&self, user: &User) -> Result<(), Refusal> {
         if self.is_disabled(user) {
-            return Err(Refusal::new(
-                RefusalKind::Forbidden,
-                "An admin has disabled your account.",
-            ));
+            return Err(Refusal::disabled());
         }
-        let Some(limit) = self.jobs.policy().rights(user).requests_per_minute() else {
+        let Some(limit) = self.jobs.roster().rights_to_ask(user).requests_per_minute() else {
             return Ok(());
         };
         let (most, now) = (f64::from(limit), Instant::now());
@@ -45,7 +50,10 @@ impl Service {
     pub(super) fn grant_hours(&self, user: &User, hours: f64) -> anyhow::Result<f64> {
         anyhow::ensure!(hours > 0.0 && hours <= 1e6, "expected a number of hours above 0");
         let rules = self.rules_for(user);
-        anyhow::ensure!(self.has_gpu(&rules), "{user} may use no GPU. policy.yaml has the groups");
+        anyhow::ensure!(
+            self.best_vram(&rules).is_some(),
+            "{user} may use no GPU. policy.yaml has the groups"
+        );
         let Some(allowed) = self.jobs.gpu_hours(user)?.allowed else {
             anyhow::bail!("{user} has no limit on GPU hours");
         };
@@ -62,7 +70,7 @@ impl Service {
     ) -> Result<(), Refusal> {
         if !rules.rights.may_ask_for(priority) {
             let message = "The policy doesn't give you that priority. Ask for a lower one.";
-            return Err(Refusal::new(RefusalKind::Forbidden, message));
+            return Err(Refusal::forbidden(message));
         }
         if resources.gpu {
             let hours = self.jobs.gpu_hours(user)?;
@@ -72,4 +80,14 @@ impl Service {
         }
         Ok(())
     }
+}
+
+pub(super) fn refuse_for_room(full: Full) -> Refusal {
+    let message = match full {
+        Full::Queue { most } => format!(
+            "You have {most} tasks queued, which is your limit. Try again when one has started, or cancel some."
+        ),
+        Full::Storage { used, most } => explain_storage(used, most),
+    };
+    Refusal::new(RefusalKind::QuotaExceeded, message)
 }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use super::Service;
 use crate::{
     jobs::{Live, Wait, log},
-    model::{FileView, JobId, JobState, JobView, Refusal, User},
+    model::{FileView, JobId, JobState, JobView, Refusal, Removal, User, text},
     schedule::{Obstacle, Place, Shortage},
     store::{Job, JobFilter, JobRow},
 };
@@ -51,7 +51,18 @@ pub struct LogPage {
 /// Every way to a job leads through here.
 fn only_own(job: Option<Job>, user: &User, id: &JobId) -> Result<Job, Refusal> {
     let job = job.filter(|job| job.owner == *user);
-    job.ok_or_else(|| Refusal::not_found(format!("You have no task {id}. list_tasks shows yours.")))
+    let job = job.ok_or_else(|| {
+        Refusal::not_found(format!("You have no task {id}. list_tasks shows yours."))
+    })?;
+    let gone = match job.removal {
+        None => return Ok(job),
+        Some(Removal::Expired) => "expired",
+        Some(Removal::Deleted) => "were deleted",
+    };
+    Err(Refusal::not_found(format!(
+        "The inputs and results of task {id} ({}) {gone} at {:.0}. Run it again if you need them.",
+        job.state, job.updated_at
+    )))
 }
 
 impl Service {
@@ -85,15 +96,16 @@ impl Service {
         detail: Detail,
     ) -> Result<JobView, Refusal> {
         let (user, job) = (user.clone(), id.clone());
-        let mut view = self
+        let (vram, mut view) = self
             .with(move |service| {
-                Ok::<_, Refusal>(service.describe_job(service.own_job(&user, &job)?, detail))
+                let job = service.own_job(&user, &job)?;
+                Ok::<_, Refusal>((job.plan.resources.vram, service.describe_job(job, detail)))
             })
             .await?;
         if view.state == JobState::Queued {
             let stage = self.jobs.board.stage(id);
             view.waiting_for = Some(match self.jobs.why_waiting(id).await {
-                Some((wait, place)) => explain(wait, place),
+                Some((wait, place)) => explain(wait, place, vram),
                 None => stage
                     .filter(|stage| *stage == Live::NO_ENGINE)
                     .unwrap_or("its sandbox to start")
@@ -237,13 +249,18 @@ impl LogQuery {
     }
 }
 
-fn explain(wait: Wait, place: Option<Place>) -> String {
+fn explain(wait: Wait, place: Option<Place>, vram: u64) -> String {
     let reason = match wait {
         Wait::OtherJobs => "its database to be prepared for this engine, which happens once",
         Wait::Behind(Obstacle::OwnJobs(most)) => {
             &format!("one of your own jobs to end, since you may run {most} at once")
         }
+        Wait::Behind(Obstacle::Short(Shortage::Gpu)) if vram > 0 => {
+            &format!("a free GPU with {} of memory", text::size(vram))
+        }
         Wait::Behind(Obstacle::Short(Shortage::Gpu)) => "a free GPU",
+        Wait::OtherPrograms => "a GPU that programs outside fumehood aren't using",
+        Wait::AnotherAttempt => "another attempt, after a fault of the server's",
         Wait::Behind(Obstacle::Short(Shortage::Memory)) => "running jobs to free memory",
         Wait::Behind(Obstacle::Short(Shortage::Cpus)) => "running jobs to free CPUs",
         Wait::Drained => "an admin to resume the server, which is drained",

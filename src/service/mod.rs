@@ -1,53 +1,64 @@
 //! What can be asked for. Every interface calls this layer, and it alone authorizes.
 
 mod admin;
+mod alerts;
+mod audit;
 mod databases;
 mod demo;
+mod doctor;
 mod holds;
 mod images;
 mod inputs;
+mod issuer;
 mod limits;
 mod lookup;
+mod metrics;
 mod offer;
+mod parked;
+mod retention;
 mod rules;
+mod sign_in;
 mod status;
 mod submit;
 mod task_files;
-mod tokens;
 
 use std::{
     collections::HashMap,
     fs::{File, TryLockError},
+    os::unix::fs::MetadataExt,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
+use rustix::process::geteuid;
 use tokio::sync::watch;
 
 use crate::{
     host::{
         blocking,
-        gpus::{Card, Gpus},
-        machine::Machine,
+        gpus::Gpus,
+        machine::{Machine, unix_user},
     },
-    jobs::Jobs,
-    model::{Home, ImageId, text},
-    policy::{GpuChoice, Settings},
+    jobs::{Jobs, Snapshot},
+    model::{Card, Home, ImageId, text},
+    policy::{GpuChoice, Roster, Settings},
     sandbox::{Folders, Sandboxes, SpareLimits, ToolUser, docker::Docker},
     schedule::Pool,
     store::Store,
 };
 pub use admin::Progress;
 pub use demo::EXAMPLES;
+pub use doctor::examine_without_server;
 pub use images::mirror::{Mirror, PinnedPackage};
 pub use lookup::{Detail, LogQuery};
 pub use offer::Offer;
 pub use rules::check;
+pub use sign_in::SignIn;
 pub use submit::Call;
 pub use task_files::Chunk;
 
-const RELOAD_CHECK: Duration = Duration::from_secs(2);
+const UPKEEP: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 #[error("a server is already running in {0}. `fumehood stop` ends it, and its jobs go on")]
@@ -58,7 +69,9 @@ pub struct Service {
     pub settings: Settings,
     pub jobs: Arc<Jobs>,
     docker: Arc<Docker>,
-    gpus: Gpus,
+    issuer: Option<issuer::Issuer>,
+    notes: audit::Notes,
+    health: metrics::LastHealth,
     host_millicpus: u64,
     rules: Mutex<rules::Loaded>,
     pins: Mutex<HashMap<String, ImageId>>,
@@ -84,35 +97,35 @@ impl Service {
         if let Some(choices) = &settings.gpus {
             gpus.cards = choose_cards(&gpus, choices).context("fumehood.yaml: gpus")?;
         }
-        // The smallest card is handed out first.
-        gpus.cards.sort_by_key(|card| (card.memory, card.index));
+        gpus.tolerated_vram = settings.tolerated_vram.0;
         let capacity = Pool {
             millicpus: settings.capacity.cpus.map_or(machine.cpus, u64::from) * 1000,
             memory: settings.capacity.memory.map_or(machine.memory_for_jobs, |size| size.0),
-            gpus: gpus.cards.iter().map(|card| card.id.clone()).collect(),
+            gpus: gpus.cards.clone(),
         };
 
         let store = Store::open(&home.store())
             .with_context(|| format!("can't open {}", home.store().display()))?;
         let pins = store.pins()?.into_iter().collect();
+        let roster = Roster {
+            policy: rules.rules.policy.clone(),
+            owners: [0, geteuid().as_raw()].map(unix_user),
+            token_holders: store.token_holders()?,
+            claims: store.claims()?,
+        };
         let folders = Folders::open(&home, ToolUser::choose(settings.sandbox_uid))?;
         let limits = SpareLimits { max: settings.spares.max, idle: settings.spares.idle.0 };
         let sandboxes = Sandboxes::new(docker.clone(), folders, limits);
         let service = Arc::new(Self {
             host_millicpus: capacity.millicpus.min(machine.cpus * 1000),
-            jobs: Jobs::start(
-                store,
-                sandboxes,
-                capacity,
-                gpus.cards.clone(),
-                rules.rules.policy.clone(),
-                settings.min_free_disk.0,
-            )
-            .await?,
+            jobs: Jobs::start(store, sandboxes, capacity, gpus, roster, settings.min_free_disk.0)
+                .await?,
+            issuer: settings.oidc.clone().map(issuer::Issuer::new),
+            notes: Default::default(),
+            health: Default::default(),
             home,
             settings,
             docker,
-            gpus,
             rules: Mutex::new(rules),
             pins: Mutex::new(pins),
             scans: databases::Scans::default(),
@@ -123,15 +136,24 @@ impl Service {
             _lock: lock,
         });
         service.pin_new_images().await;
-        tokio::spawn(service.clone().watch_rules());
+        tokio::spawn(service.clone().keep_up());
+        tokio::spawn(service.clone().send_alerts());
+        tokio::spawn(service.clone().expire_results());
         Ok(service)
     }
 
-    /// Calls notice an edit by themselves. This is for clients that only listen.
-    async fn watch_rules(self: Arc<Self>) {
+    /// Returns what is left. Running jobs go on without the server.
+    pub async fn stop(self: &Arc<Self>) -> Snapshot {
+        self.write_notes().await;
+        self.jobs.stop().await
+    }
+
+    async fn keep_up(self: Arc<Self>) {
         let mut changes = self.offers_changed.subscribe();
         loop {
-            tokio::time::sleep(RELOAD_CHECK).await;
+            tokio::time::sleep(UPKEEP).await;
+            self.write_notes().await;
+            // Calls notice an edit by themselves. This is for clients that only listen.
             self.with(Self::rules).await;
             if changes.has_changed().unwrap_or(false) {
                 changes.mark_unchanged();
@@ -166,7 +188,12 @@ impl Service {
 }
 
 /// The home's real path labels its containers, and is the source of their mounts.
-fn claimable(home: &Home) -> std::io::Result<Home> {
+fn claimable(home: &Home) -> anyhow::Result<Home> {
+    // A server would leave files in it that its owner's can't open.
+    if let Ok(folder) = home.path().metadata() {
+        let owner = unix_user(folder.uid());
+        ensure!(folder.uid() == geteuid().as_raw(), "it is {owner}'s, and only they may serve it");
+    }
     home.create()?;
     Ok(Home::at(home.path().canonicalize()?))
 }
@@ -185,16 +212,15 @@ fn lock(home: &Home) -> anyhow::Result<File> {
     }
 }
 
-fn choose_cards(gpus: &Gpus, choices: &[GpuChoice]) -> anyhow::Result<Vec<Card>> {
-    let names = |choice: &GpuChoice, card: &Card| choice.names(card.index, &card.id);
+fn choose_cards(gpus: &Gpus, choices: &[GpuChoice]) -> anyhow::Result<Vec<Arc<Card>>> {
     if let Some(missing) =
-        choices.iter().find(|choice| !gpus.cards.iter().any(|card| names(choice, card)))
+        choices.iter().find(|choice| !gpus.cards.iter().any(|card| choice.names(card)))
     {
         let found =
             text::list(gpus.cards.iter().map(|card| format!("{} ({})", card.index, card.id)));
         let problem = gpus.problem.as_deref().unwrap_or_default();
         bail!("this host has no GPU {missing}. It has: {found}. {problem}");
     }
-    let chosen = gpus.cards.iter().filter(|card| choices.iter().any(|choice| names(choice, card)));
+    let chosen = gpus.cards.iter().filter(|card| choices.iter().any(|choice| choice.names(card)));
     Ok(chosen.cloned().collect())
 }

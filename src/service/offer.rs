@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{Service, rules::Rules};
 use crate::{
     catalog::{DATABASE, Manifest, Tool, shipped_images},
-    model::{ImageId, Name, Refusal, RefusalKind, User, text},
+    model::{ImageId, Name, Refusal, User, text},
     schedule::Shortage,
 };
 
@@ -35,15 +35,19 @@ impl Service {
     /// The manifest's image, if whoever asks may run it.
     pub(super) fn runnable(&self, rules: &Rules, manifest: &Manifest) -> Result<ImageId, Refusal> {
         let name = &manifest.name;
-        let forbidden = |message| Err(Refusal::new(RefusalKind::Forbidden, message));
+        let forbidden = |message| Err(Refusal::forbidden(message));
         if !rules.rights.may_run(&manifest.tool, name) {
             return forbidden(format!(
                 "The policy doesn't let you run {name}. An admin can change that."
             ));
         }
         let image = self.installed(rules, manifest)?;
-        if self.resources(rules, manifest).gpu && !self.has_gpu(rules) {
-            return forbidden(format!("{name} needs a GPU, and the policy gives you none."));
+        let resources = self.resources(rules, manifest);
+        if resources.gpu && self.best_vram(rules) < Some(resources.vram) {
+            return forbidden(format!(
+                "{name} needs {}, and the policy gives you none.",
+                a_gpu(resources.vram)
+            ));
         }
         Ok(image)
     }
@@ -54,7 +58,9 @@ impl Service {
         let demand = self.resources(rules, manifest).demand();
         let problem = match (self.pinned(&manifest.image), self.jobs.capacity.lacks(demand)) {
             (Some(image), None) => return Ok(image),
-            (_, Some(Shortage::Gpu)) => format!("{name} needs a GPU, and this server has none."),
+            (_, Some(Shortage::Gpu)) => {
+                format!("{name} needs {}, and this server has none.", a_gpu(demand.vram))
+            }
             (_, Some(_)) => format!(
                 "{name} asks for {} of memory, and this server has {} for jobs. An admin can lower \
                  `tools.{name}.memory` in policy.yaml.",
@@ -130,6 +136,13 @@ impl Service {
         offer.required.sort();
         offer.required.dedup();
         Ok(Some(offer))
+    }
+}
+
+fn a_gpu(vram: u64) -> String {
+    match vram {
+        0 => "a GPU".to_owned(),
+        _ => format!("a GPU with {} of memory", text::size(vram)),
     }
 }
 

@@ -12,7 +12,10 @@ use std::{
 use super::Service;
 use crate::{
     catalog::{Catalog, Manifest},
-    formats::yaml::{Document, FileError},
+    formats::{
+        resources::ResourceRequest,
+        yaml::{Document, FileError},
+    },
     host::files::read_limited,
     model::{Home, Name, Resources, User},
     policy::{Known, Policy, Rights, Settings},
@@ -26,11 +29,17 @@ pub struct Rules {
     pub rights: Rights,
 }
 
+impl Rules {
+    pub fn request(&self, manifest: &Manifest) -> ResourceRequest {
+        self.policy.resources(&manifest.name, manifest.resources)
+    }
+}
+
 pub struct Loaded {
     pub rules: Rules,
     stamps: Vec<Stamp>,
-    /// Whether the files as they are now were rejected.
-    outdated: bool,
+    /// Why the files as they are now were rejected, if they were.
+    problems: Option<Problems>,
 }
 
 type Stamp = (PathBuf, Option<(u64, u64, i64, i64)>);
@@ -45,10 +54,10 @@ impl fmt::Display for Problems {
     }
 }
 
-/// Reads every file in a home, with no server and no engine. Returns the manifests' names.
-pub fn check(home: &Home) -> Result<Vec<Name>, Problems> {
-    let (_, loaded) = read_all(home)?;
-    Ok(loaded.rules.catalog.manifests().map(|manifest| manifest.name.clone()).collect())
+/// Reads every file in a home, with no server and no engine. Returns the manifests' names too.
+pub fn check(home: &Home) -> Result<(Settings, Vec<Name>), Problems> {
+    let (settings, loaded) = read_all(home)?;
+    Ok((settings, loaded.rules.catalog.manifests().map(|manifest| manifest.name.clone()).collect()))
 }
 
 pub fn read_all(home: &Home) -> Result<(Settings, Loaded), Problems> {
@@ -56,7 +65,7 @@ pub fn read_all(home: &Home) -> Result<(Settings, Loaded), Problems> {
     let settings =
         read_document(&home.settings()).and_then(|document| Settings::read(&document, home));
     match (settings, read_rules(home)) {
-        (Ok(settings), Ok(rules)) => Ok((settings, Loaded { rules, stamps, outdated: false })),
+        (Ok(settings), Ok(rules)) => Ok((settings, Loaded { rules, stamps, problems: None })),
         (settings, rules) => {
             let others = rules.err().into_iter().flat_map(|problems| problems.0);
             Err(Problems(settings.err().into_iter().chain(others).collect()))
@@ -133,11 +142,11 @@ impl Service {
                 }
                 Ok(new)
             });
-            loaded.outdated = read.is_err();
+            loaded.problems = read.as_ref().err().cloned();
             match read {
                 Ok(rules) => {
                     tracing::info!("read the changed manifests and policy");
-                    self.jobs.set_policy(rules.policy.clone());
+                    self.jobs.change_roster(|roster| roster.policy = rules.policy.clone());
                     loaded.rules = rules;
                     self.offers_changed.send_replace(());
                 }
@@ -151,25 +160,35 @@ impl Service {
 
     pub(super) fn rules_for(&self, user: &User) -> Rules {
         let rules = self.rules();
-        Rules { rights: rules.policy.rights(user), ..rules }
+        Rules { rights: self.jobs.roster().rights_to_ask(user), ..rules }
+    }
+
+    /// As it was last read.
+    pub(super) fn catalog(&self) -> Arc<Catalog> {
+        self.rules.lock().unwrap().rules.catalog.clone()
     }
 
     pub fn has_tool(&self, name: &str) -> bool {
-        self.rules.lock().unwrap().rules.catalog.tool(name).is_some()
+        self.catalog().tool(name).is_some()
     }
 
     pub fn rules_warning(&self) -> Option<&'static str> {
         let warning = "An edit to the manifests or the policy was rejected, and the earlier ones \
                        are in force. `fumehood check`, or the server's log, tells an admin why.";
-        self.rules.lock().unwrap().outdated.then_some(warning)
+        self.rules_problems().map(|_| warning)
+    }
+
+    pub(super) fn rules_problems(&self) -> Option<Problems> {
+        self.rules.lock().unwrap().problems.clone()
     }
 
     pub(super) fn resources(&self, rules: &Rules, manifest: &Manifest) -> Resources {
-        let request = rules.policy.resources(&manifest.name, manifest.resources);
-        request.resolve(self.host_millicpus, self.has_gpu(rules))
+        rules.request(manifest).resolve(self.host_millicpus, self.best_vram(rules))
     }
 
-    pub(super) fn has_gpu(&self, rules: &Rules) -> bool {
-        self.gpus.cards.iter().any(|card| rules.rights.may_use_gpu(card.index, &card.id))
+    /// The memory of the largest card that whoever asks may use.
+    pub(super) fn best_vram(&self, rules: &Rules) -> Option<u64> {
+        let cards = self.jobs.capacity.gpus.iter().filter(|card| rules.rights.may_use_gpu(card));
+        cards.map(|card| card.memory).max()
     }
 }

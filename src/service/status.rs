@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::Service;
 use crate::{
-    model::{GpuId, Refusal, User},
+    jobs::Snapshot,
+    model::{Card, GpuId, Refusal, User},
     store::Hold,
 };
 
@@ -37,6 +38,33 @@ struct Quota {
     max_running: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_queued: Option<u32>,
+    stored_bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_stored_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CardState {
+    Free,
+    Job,
+    OtherProgram,
+    Drained,
+    SetAside,
+}
+
+impl CardState {
+    pub const ALL: [Self; 5] =
+        [Self::Free, Self::Job, Self::OtherProgram, Self::Drained, Self::SetAside];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Free => "free",
+            Self::Job => "job",
+            Self::OtherProgram => "other_program",
+            Self::Drained => "drained",
+            Self::SetAside => "set_aside",
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -44,8 +72,11 @@ struct GpuStatus {
     index: u32,
     uuid: GpuId,
     name: String,
+    state: &'static str,
+    /// By a job or by another program.
     taken: bool,
-    drained: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fault: Option<String>,
     you_may_use: bool,
     memory_mib: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,31 +86,40 @@ struct GpuStatus {
 }
 
 impl Service {
+    pub(super) fn card_state(&self, card: &Arc<Card>, now: &Snapshot) -> CardState {
+        match () {
+            () if self.jobs.fault_of(card).is_some() => CardState::SetAside,
+            () if self.jobs.is_held(&Hold::Gpu(card.id.clone())) => CardState::Drained,
+            () if now.used_outside.contains(card) => CardState::OtherProgram,
+            () if now.free.gpus.contains(card) => CardState::Free,
+            () => CardState::Job,
+        }
+    }
+
     pub async fn status(self: &Arc<Self>, user: &User) -> Result<ServerStatus, Refusal> {
         let (now, user) = (self.jobs.snapshot().await, user.clone());
         self.with(move |service| {
             let rights = service.rules_for(&user).rights;
             let hours = service.jobs.gpu_hours(&user)?;
-            let describe = |card| {
-                let load = service.gpus.load(card);
+            let describe = |card: &Arc<Card>| {
+                let load = service.jobs.gpus.load(card);
                 GpuStatus {
                     index: card.index,
                     uuid: card.id.clone(),
                     name: card.name.clone(),
-                    taken: !now.free.gpus.contains(&card.id),
-                    drained: service.jobs.is_held(&Hold::Gpu(card.id.clone())),
-                    you_may_use: rights.may_use_gpu(card.index, &card.id),
+                    state: service.card_state(card, &now).word(),
+                    taken: !now.free.gpus.contains(card),
+                    fault: service.jobs.fault_of(card),
+                    you_may_use: rights.may_use_gpu(card),
                     memory_mib: card.memory >> 20,
                     memory_used_mib: load.memory_used.map(|bytes| bytes >> 20),
                     load_percent: load.busy_percent,
                 }
             };
-            let mut gpus: Vec<GpuStatus> = service.gpus.cards.iter().map(describe).collect();
-            gpus.sort_by_key(|gpu| gpu.index);
             let capacity = &service.jobs.capacity;
             Ok(ServerStatus {
-                gpus,
-                note: service.gpus.problem.clone(),
+                gpus: capacity.gpus.iter().map(describe).collect(),
+                note: service.jobs.gpus.problem.clone(),
                 drained: service.jobs.is_held(&Hold::Server),
                 jobs_running: now.running,
                 jobs_queued: now.queued,
@@ -93,6 +133,8 @@ impl Service {
                     resets_at: hours.resets_at,
                     max_running: rights.max_running(),
                     max_queued: rights.max_queued(),
+                    stored_bytes: service.store().stored_bytes(&user)?,
+                    max_stored_bytes: rights.max_storage(),
                 },
             })
         })

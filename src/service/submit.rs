@@ -1,14 +1,14 @@
 //! From a call to a job on disk: read its files, choose a manifest, check it all, make the plan.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{Service, databases::Found, inputs::Inputs, rules::Rules};
+use super::{Service, databases::Found, inputs::Inputs, limits::refuse_for_room, rules::Rules};
 use crate::{
     catalog::{Arguments, DATABASE, Manifest, Tool},
-    model::{JobId, Plan, Priority, Refusal, RefusalKind, SentFiles, User, text},
-    store::NewJob,
+    model::{JobId, Plan, Priority, Refusal, Resources, SentFiles, User, text},
+    store::{NewJob, Room},
 };
 
 pub struct Call {
@@ -29,29 +29,31 @@ impl Service {
         user: &User,
         call: Call,
     ) -> Result<Option<JobId>, Refusal> {
-        let submit = |call: Call, pins_are_fresh: bool| {
-            let user = user.clone();
-            self.with(move |service| {
-                let rules = service.rules_for(&user);
-                match rules.catalog.tool(&call.tool) {
-                    Some(tool) if !pins_are_fresh && service.lacks_image(tool, &call) => {
-                        ControlFlow::Continue(call)
-                    }
-                    tool => ControlFlow::Break(
-                        tool.map(|tool| service.accept(&rules, tool, user, call)).transpose(),
-                    ),
-                }
-            })
-        };
-        let (mut call, mut pins_are_fresh) = (call, false);
-        loop {
-            match submit(call, pins_are_fresh).await {
-                ControlFlow::Break(answer) => return answer,
-                ControlFlow::Continue(again) => (call, pins_are_fresh) = (again, true),
-            }
-            // The image may have arrived since the engine was last asked.
+        // The image may have arrived since the engine was last asked.
+        if self.catalog().tool(&call.tool).is_none_or(|tool| self.lacks_image(tool, &call)) {
             self.pin_new_images().await;
         }
+        let user = user.clone();
+        self.with(move |service| {
+            let rules = service.rules_for(&user);
+            let tool = rules.catalog.tool(&call.tool);
+            tool.map(|tool| service.accept(&rules, tool, user, call)).transpose()
+        })
+        .await
+    }
+
+    /// A tool that can do without a GPU does so once its user's hours are spent.
+    fn resources_now(
+        &self,
+        rules: &Rules,
+        manifest: &Manifest,
+        user: &User,
+    ) -> Result<Resources, Refusal> {
+        let resources = self.resources(rules, manifest);
+        if resources.gpu && self.jobs.gpu_hours(user)?.is_spent() {
+            return Ok(rules.request(manifest).resolve(self.host_millicpus, None));
+        }
+        Ok(resources)
     }
 
     fn lacks_image(&self, tool: &Tool, call: &Call) -> bool {
@@ -81,7 +83,7 @@ impl Service {
             command: Vec::new(),
             env: manifest.env.clone(),
             arguments: manifest.schema.check(arguments)?,
-            resources: self.resources(rules, manifest),
+            resources: self.resources_now(rules, manifest, &user)?,
             database: None,
             outputs: manifest.outputs.clone(),
             failure_patterns: manifest.failure_patterns.clone(),
@@ -105,24 +107,17 @@ impl Service {
             Some(call.priority).filter(|&asked| asked != Priority::Normal).unwrap_or(usual);
         self.check_limits(rules, &user, priority, &plan.resources)?;
         self.check_free_disk(0)?;
-        let max_queued = rules.rights.max_queued();
-        let queue_is_full = || {
-            let most = max_queued.unwrap_or_default();
-            let advice = "Try again when one has started, or cancel some.";
-            Refusal::new(
-                RefusalKind::QuotaExceeded,
-                format!("You have {most} tasks queued, which is your limit. {advice}"),
-            )
-        };
+        let room =
+            Room { max_queued: rules.rights.max_queued(), max_storage: rules.rights.max_storage() };
         if tool.choose_by.is_some() {
             plan.chosen.insert("engine".into(), manifest.name.as_str().into());
         }
         if let Some((found, format)) = database.as_ref().zip(manifest.reads.as_ref()) {
             let (used, path) = self.provide(rules, found, format, || {
-                match self.store().queue_is_full(&user, max_queued)? {
-                    true => Err(queue_is_full()),
-                    false => Ok(()),
-                }
+                let bytes = inputs.files.iter().map(|input| input.bytes.len() as u64).sum();
+                self.store()
+                    .lack_of_room(&user, room, bytes)?
+                    .map_or(Ok(()), |full| Err(refuse_for_room(full)))
             })?;
             plan.chosen.insert(DATABASE.into(), used.name.as_str().into());
             plan.arguments.insert(DATABASE.into(), path.into());
@@ -136,9 +131,9 @@ impl Service {
             plan,
             inputs: inputs.files,
             join: !call.rerun,
-            max_queued,
+            room,
         })?;
-        job.ok_or_else(queue_is_full)
+        job.map_err(refuse_for_room)
     }
 
     /// The manifests that could serve the call. Never none.

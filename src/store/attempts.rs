@@ -8,7 +8,8 @@ use super::{
     Result, Store,
     audit::record_job,
     columns::{now, time},
-    execute,
+    execute, select,
+    usage::charge_gpu,
 };
 use crate::model::{GpuId, JobId, JobState, Outcome, SandboxId, StopReason};
 
@@ -56,30 +57,27 @@ impl Store {
         self.write(|transaction| execute(transaction, sql, [sandbox]).map(drop))
     }
 
-    /// How many of the job's attempts ended in this way.
-    pub fn count_attempts(&self, job: i64, ending: AttemptEnd) -> Result<u32> {
-        let sql = "SELECT count(*) FROM attempts WHERE job = ? AND ending = ?";
-        Ok(self.read(sql, params![job, ending], |row| row.get(0))?.pop().unwrap_or(0))
+    pub fn count_unused_attempts(&self, job: i64) -> Result<u32> {
+        let sql = "SELECT count(*) FROM attempts WHERE job = ? AND ending = 'unused'";
+        Ok(self.read(sql, [job], |row| row.get(0))?.pop().unwrap_or(0))
     }
 
-    pub fn queue_again(&self, job: i64, ending: AttemptEnd) -> Result<()> {
+    /// `fault` is the outcome that a fault of the server's would have given it. With none, its
+    /// tool never started.
+    pub fn queue_again(&self, job: i64, fault: Option<&Outcome>) -> Result<()> {
         self.write(|transaction| {
-            // A run that is repeated costs its owner nothing.
-            end_attempt(transaction, job, ending, Some(0))?;
-            let sql =
-                "UPDATE jobs SET state = 'queued', sandbox = NULL, updated_at = ? WHERE number = ?";
-            execute(transaction, sql, [now(), job]).map(drop)
+            match fault {
+                Some(outcome) => end_attempt(transaction, job, AttemptEnd::Lost, reported(outcome))?,
+                None => end_attempt(transaction, job, AttemptEnd::Unused, Some(0))?,
+            }
+            let sql = "UPDATE jobs SET state = 'queued', sandbox = NULL, faults = faults + ?, updated_at = ?
+                WHERE number = ?";
+            execute(transaction, sql, params![fault.is_some(), now(), job]).map(drop)
         })
     }
 
     pub fn finish(&self, job: i64, state: JobState, outcome: &Outcome) -> Result<()> {
-        self.write(|transaction| {
-            let reported = outcome.usage.map(|usage| (usage.seconds * 1000.0).round() as i64);
-            end_attempt(transaction, job, AttemptEnd::Finished, reported)?;
-            let sql = "UPDATE jobs SET state = ?, outcome = ?, updated_at = ? WHERE number = ?";
-            execute(transaction, sql, params![state, outcome, now(), job])?;
-            record_job(transaction, job).map(drop)
-        })
+        self.write(|transaction| finish(transaction, job, state, outcome))
     }
 
     pub fn open_attempts(&self) -> Result<Vec<(JobId, Attempt)>> {
@@ -105,15 +103,36 @@ impl Store {
     }
 }
 
+pub(super) fn finish(
+    transaction: &Connection,
+    job: i64,
+    state: JobState,
+    outcome: &Outcome,
+) -> rusqlite::Result<()> {
+    end_attempt(transaction, job, AttemptEnd::Finished, reported(outcome))?;
+    let sql = "UPDATE jobs SET state = ?, outcome = ?, bytes = bytes + ?, updated_at = ? WHERE number = ?";
+    execute(transaction, sql, params![state, outcome, outcome.bytes, now(), job])?;
+    record_job(transaction, job).map(drop)
+}
+
+fn reported(outcome: &Outcome) -> Option<i64> {
+    outcome.usage.map(|usage| (usage.seconds * 1000.0).round() as i64)
+}
+
 /// With no `charged` time from the shim, the clock's is taken.
 fn end_attempt(
     transaction: &Connection,
     job: i64,
     ending: AttemptEnd,
     charged: Option<i64>,
-) -> rusqlite::Result<usize> {
-    let sql =
-        "UPDATE attempts SET ending = ?1, ended_at = ?2, charged = coalesce(charged, ?3, ?2 - started_at)
-        WHERE job = ?4 AND ending IS NULL";
-    execute(transaction, sql, params![ending, now(), charged, job])
+) -> rusqlite::Result<()> {
+    let sql = "UPDATE attempts SET ending = ?1, ended_at = ?2, charged = coalesce(charged, ?3, max(0, ?2 - started_at))
+        WHERE job = ?4 AND ending IS NULL RETURNING gpu IS NOT NULL, owner, started_at, charged";
+    let ended = select(transaction, sql, params![ending, now(), charged, job], |row| {
+        Ok((row.get(0)?, row.get(1)?, time(row, "started_at")?, row.get(3)?))
+    });
+    match ended?.pop() {
+        Some((true, owner, start, charged)) => charge_gpu(transaction, &owner, start, charged),
+        _ => Ok(()),
+    }
 }

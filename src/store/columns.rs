@@ -10,9 +10,10 @@ use serde::{
     de::value::{Error, StrDeserializer},
 };
 
-use super::AttemptEnd;
+use super::{Alert, attempts::AttemptEnd};
 use crate::model::{
-    GpuId, ImageId, JobId, JobState, Name, Outcome, Plan, Priority, SandboxId, StopReason, User,
+    GpuId, ImageId, JobId, JobState, Name, Outcome, Plan, Priority, Removal, SandboxId, StopReason,
+    User,
 };
 
 fn unwritable(error: serde_json::Error) -> rusqlite::Error {
@@ -54,9 +55,10 @@ macro_rules! json_columns {
 }
 
 word_columns!(
-    JobId, SandboxId, ImageId, GpuId, Name, User, JobState, Priority, StopReason, AttemptEnd
+    JobId, SandboxId, ImageId, GpuId, Name, User, JobState, Priority, StopReason, AttemptEnd,
+    Removal
 );
-json_columns!(Plan, Outcome);
+json_columns!(Plan, Outcome, Alert);
 
 pub fn now() -> i64 {
     Timestamp::now().as_millisecond()

@@ -4,18 +4,19 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::{
     Result, Store,
-    audit::record_job,
+    audit::{Entry, record, record_job},
     columns::{now, time},
-    execute, lock, select,
+    execute, lock,
+    results::stored_bytes,
+    select,
 };
 use crate::model::{
-    DatabaseFiles, Demand, Input, JobId, JobState, Name, Outcome, Plan, Priority, SandboxId,
-    Ticket, User,
+    DatabaseFiles, Demand, Input, JobId, JobState, Name, Outcome, Plan, Priority, Removal,
+    SandboxId, Ticket, User,
 };
 
 pub struct NewJob {
@@ -26,16 +27,33 @@ pub struct NewJob {
     pub inputs: Vec<Input>,
     /// Whether the owner's identical unfinished job will do.
     pub join: bool,
-    /// How many of the owner's jobs may be queued.
+    pub room: Room,
+}
+
+/// The limits that a new job's owner must be under.
+#[derive(Default, Clone, Copy)]
+pub struct Room {
     pub max_queued: Option<u32>,
+    pub max_storage: Option<u64>,
+}
+
+pub enum Full {
+    Queue { most: u32 },
+    Storage { used: u64, most: u64 },
 }
 
 pub struct Job {
+    pub number: i64,
     pub id: JobId,
     pub owner: User,
     pub tool: Name,
     pub state: JobState,
-    pub cancel_requested: bool,
+    pub priority: Priority,
+    /// How often the server's own faults have had it queued again.
+    pub faults: u32,
+    /// Of its inputs, log and files.
+    pub bytes: u64,
+    pub removal: Option<Removal>,
     pub sandbox: Option<SandboxId>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -51,26 +69,12 @@ pub struct Unfinished {
     pub cancel_requested: bool,
 }
 
-#[derive(Serialize)]
-pub struct JobRow {
-    pub task_id: JobId,
-    pub tool: Name,
-    pub state: JobState,
-    /// Its inputs, its manifest and its database.
-    pub about: String,
-    pub created_at: Timestamp,
-}
-
-pub struct JobFilter {
-    pub state: Option<JobState>,
-    pub tool: Option<String>,
-    /// The last job of the page before. Its number would tell how many jobs others have run.
-    pub after: Option<JobId>,
-    pub limit: usize,
-}
-
 impl NewJob {
-    fn fingerprint(&self) -> [u8; 32] {
+    pub fn input_bytes(&self) -> u64 {
+        self.inputs.iter().map(|input| input.bytes.len() as u64).sum()
+    }
+
+    pub(super) fn fingerprint(&self) -> [u8; 32] {
         let mut hash = Sha256::new();
         hash.update(serde_json::to_vec(&self.plan).unwrap_or_default());
         for input in &self.inputs {
@@ -83,8 +87,11 @@ impl NewJob {
 
 impl Store {
     /// Stores the job, and calls `announce` unless it joined one that was already there.
-    /// `None` if its owner has too many queued.
-    pub fn submit(&self, job: &NewJob, announce: impl FnOnce(Unfinished)) -> Result<Option<JobId>> {
+    pub fn submit(
+        &self,
+        job: &NewJob,
+        announce: impl FnOnce(Unfinished),
+    ) -> Result<std::result::Result<JobId, Full>> {
         let fingerprint = job.fingerprint();
         let change = |transaction: &rusqlite::Transaction| {
             let sql = "SELECT id FROM jobs INDEXED BY unfinished_jobs
@@ -95,13 +102,23 @@ impl Store {
                     select(transaction, sql, params![job.owner, fingerprint], |row| row.get(0))?
                         .pop()
             {
-                return Ok((Some(id), None));
+                let (user, action) = (job.owner.clone(), job.plan.manifest.to_string());
+                let entry = Entry {
+                    user,
+                    event: "joined",
+                    action,
+                    job: Some(JobId::clone(&id)),
+                    detail: None,
+                };
+                record(transaction, Timestamp::now(), &entry)?;
+                return Ok((Ok(id), None));
             }
-            if queue_is_full(transaction, &job.owner, job.max_queued)? {
-                return Ok((None, None));
+            if let Some(full) = lack_of_room(transaction, &job.owner, job.room, job.input_bytes())?
+            {
+                return Ok((Err(full), None));
             }
             let unfinished = insert(transaction, job, fingerprint)?;
-            Ok((Some(unfinished.ticket.job.clone()), Some(unfinished)))
+            Ok((Ok(unfinished.ticket.job.clone()), Some(unfinished)))
         };
         self.write_then(change, |(id, unfinished)| {
             unfinished.map(announce);
@@ -132,8 +149,8 @@ impl Store {
         })
     }
 
-    pub fn queue_is_full(&self, owner: &User, most: Option<u32>) -> Result<bool> {
-        Ok(queue_is_full(&lock(&self.reader), owner, most)?)
+    pub fn lack_of_room(&self, owner: &User, room: Room, bytes: u64) -> Result<Option<Full>> {
+        Ok(lack_of_room(&lock(&self.reader), owner, room, bytes)?)
     }
 
     pub fn job(&self, id: &JobId) -> Result<Option<Job>> {
@@ -143,7 +160,11 @@ impl Store {
                 owner: row.get("owner")?,
                 tool: row.get("tool")?,
                 state: row.get("state")?,
-                cancel_requested: row.get("cancel_requested")?,
+                number: row.get("number")?,
+                priority: row.get("priority")?,
+                faults: row.get("faults")?,
+                bytes: row.get("bytes")?,
+                removal: row.get("removal")?,
                 sandbox: row.get("sandbox")?,
                 created_at: time(row, "created_at")?,
                 updated_at: time(row, "updated_at")?,
@@ -160,29 +181,6 @@ impl Store {
         })
     }
 
-    /// Newest first.
-    pub fn jobs_of(&self, owner: &User, filter: &JobFilter) -> Result<Vec<JobRow>> {
-        let sql = "SELECT id, tool, state, created_at, concat_ws('; ', plan ->> '$.subject',
-            nullif(plan ->> '$.manifest', tool), plan ->> '$.database.name') AS about
-            FROM jobs WHERE owner = ?1
-            AND number < coalesce((SELECT number FROM jobs WHERE id = ?2 AND owner = ?1), 1 << 62)
-            AND (?3 IS NULL OR state = ?3) AND (?4 IS NULL OR tool = ?4)
-            ORDER BY number DESC LIMIT ?5";
-        self.read(
-            sql,
-            params![owner, filter.after, filter.state, filter.tool, filter.limit],
-            |row| {
-                Ok(JobRow {
-                    task_id: row.get("id")?,
-                    tool: row.get("tool")?,
-                    state: row.get("state")?,
-                    about: row.get("about")?,
-                    created_at: time(row, "created_at")?,
-                })
-            },
-        )
-    }
-
     pub fn unfinished(&self) -> Result<Vec<Unfinished>> {
         let sql = "SELECT job, waits_for FROM waits WHERE waits_for IN
             (SELECT id FROM jobs INDEXED BY unfinished_jobs WHERE state IN ('queued', 'running'))";
@@ -190,7 +188,8 @@ impl Store {
         for (job, waits_for) in self.read(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))? {
             waits.entry(job).or_default().push(waits_for);
         }
-        let sql = "SELECT id, number, owner, priority, millicpus, memory, gpu, cancel_requested
+        let sql =
+            "SELECT id, number, owner, priority, millicpus, memory, gpu, cancel_requested, vram
             FROM jobs INDEXED BY unfinished_jobs WHERE state IN ('queued', 'running')";
         self.read(sql, [], |row| {
             let ticket = Ticket {
@@ -198,7 +197,12 @@ impl Store {
                 number: row.get(1)?,
                 owner: row.get(2)?,
                 priority: row.get(3)?,
-                demand: Demand { millicpus: row.get(4)?, memory: row.get(5)?, gpu: row.get(6)? },
+                demand: Demand {
+                    millicpus: row.get(4)?,
+                    memory: row.get(5)?,
+                    gpu: row.get(6)?,
+                    vram: row.get(8)?,
+                },
             };
             Ok(Unfinished {
                 waits_for: waits.remove(&ticket.job).unwrap_or_default(),
@@ -214,7 +218,6 @@ impl Store {
         self.write_then(|transaction| execute(transaction, sql, [job]), |_| announce())
     }
 
-    /// Returns how many there were.
     pub fn request_cancel_all(&self, owner: &User, announce: impl Fn(JobId)) -> Result<usize> {
         let sql = "UPDATE jobs SET cancel_requested = 1
             WHERE owner = ? AND state IN ('queued', 'running') RETURNING id";
@@ -227,6 +230,11 @@ impl Store {
         )
     }
 
+    pub fn has_unfinished(&self, owner: &User) -> Result<bool> {
+        let sql = "SELECT 1 FROM jobs WHERE owner = ? AND state IN ('queued', 'running') LIMIT 1";
+        Ok(!self.read(sql, [owner], |_| Ok(()))?.is_empty())
+    }
+
     /// The owners of the unfinished jobs that read any version of a database.
     pub fn owners_reading(&self, database: &Name) -> Result<Vec<User>> {
         let sql = "SELECT DISTINCT owner FROM jobs INDEXED BY unfinished_jobs
@@ -235,17 +243,25 @@ impl Store {
     }
 }
 
-fn queue_is_full(
+/// `bytes` is what the new job's inputs take.
+fn lack_of_room(
     connection: &Connection,
     owner: &User,
-    most: Option<u32>,
-) -> rusqlite::Result<bool> {
-    let sql = "SELECT 1 FROM jobs INDEXED BY unfinished_jobs
-        WHERE owner = ? AND state IN ('queued', 'running') AND state = 'queued' LIMIT 1 OFFSET ? - 1";
-    Ok(most.is_some() && !select(connection, sql, params![owner, most], |_| Ok(()))?.is_empty())
+    room: Room,
+    bytes: u64,
+) -> rusqlite::Result<Option<Full>> {
+    let sql = "SELECT 1 FROM jobs WHERE owner = ? AND state = 'queued' LIMIT 1 OFFSET ? - 1";
+    if let Some(most) = room.max_queued
+        && !select(connection, sql, params![owner, most], |_| Ok(()))?.is_empty()
+    {
+        return Ok(Some(Full::Queue { most }));
+    }
+    let Some(most) = room.max_storage else { return Ok(None) };
+    let used = stored_bytes(connection, owner)?;
+    Ok((used + bytes > most).then_some(Full::Storage { used, most }))
 }
 
-fn insert(
+pub(super) fn insert(
     transaction: &Connection,
     job: &NewJob,
     fingerprint: [u8; 32],
@@ -254,7 +270,8 @@ fn insert(
     execute(
         transaction,
         "INSERT INTO jobs (id, owner, tool, priority, state, fingerprint, millicpus, memory, gpu,
-            plan, created_at, updated_at) VALUES (?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?10, ?10)",
+            vram, bytes, plan, created_at, updated_at)
+        VALUES (?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?12, ?12)",
         params![
             id,
             job.owner,
@@ -264,6 +281,8 @@ fn insert(
             demand.millicpus,
             demand.memory,
             demand.gpu,
+            demand.vram,
+            job.input_bytes(),
             job.plan,
             now()
         ],

@@ -2,12 +2,17 @@
 //!
 //! Every method blocks. Reads have a connection of their own, so they never wait for a sync.
 
+mod alerts;
 mod attempts;
 mod audit;
 mod columns;
 mod holds;
 mod jobs;
+mod listing;
+mod parked;
+mod people;
 mod registry;
+mod results;
 mod usage;
 
 use std::{
@@ -19,11 +24,14 @@ use rusqlite::{Connection, Params, Row, Transaction, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 
 use crate::model::Refusal;
-pub use attempts::{Attempt, AttemptEnd};
+pub use alerts::{Alert, AlertEvent};
+pub use attempts::Attempt;
 pub use audit::Entry;
 pub use holds::Hold;
-pub use jobs::{Job, JobFilter, JobRow, NewJob, Unfinished};
+pub use jobs::{Full, Job, NewJob, Room, Unfinished};
+pub use listing::{JobFilter, JobRow};
 pub use registry::{Database, Preparation};
+pub use results::Kept;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -98,7 +106,11 @@ impl Store {
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8388608;")?;
+    // Deleted sequences are overwritten, and don't linger in free pages.
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+        PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = ON;",
+    )?;
     connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }

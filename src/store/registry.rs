@@ -1,16 +1,11 @@
-//! What admins have registered: image pins, databases and tokens.
+//! What admins have registered: image pins and databases.
 
 use std::path::PathBuf;
 
-use jiff::Timestamp;
 use rusqlite::params;
 
-use super::{
-    Result, Store,
-    columns::{now, time},
-    execute,
-};
-use crate::model::{ImageId, JobId, JobState, Name, SandboxId, User, admin::TokenRow};
+use super::{Result, Store, execute};
+use crate::model::{ImageId, JobId, JobState, Name, SandboxId};
 
 #[derive(Debug, Clone)]
 pub struct Database {
@@ -78,44 +73,5 @@ impl Store {
             execute(transaction, "DELETE FROM preparations WHERE job = ?", [job])?;
             execute(transaction, "UPDATE jobs SET sandbox = NULL WHERE id = ?", [job]).map(drop)
         })
-    }
-
-    pub fn add_token(
-        &self,
-        id: &str,
-        hash: &[u8],
-        user: &User,
-        expires_at: Option<Timestamp>,
-    ) -> Result<()> {
-        let sql =
-            "INSERT INTO tokens (id, hash, user, created_at, expires_at) VALUES (?, ?, ?, ?, ?)";
-        let expires_at = expires_at.map(Timestamp::as_millisecond);
-        self.write(|transaction| {
-            execute(transaction, sql, params![id, hash, user, now(), expires_at]).map(drop)
-        })
-    }
-
-    pub fn token_user(&self, hash: &[u8]) -> Result<Option<User>> {
-        let sql =
-            "SELECT user FROM tokens WHERE hash = ? AND (expires_at IS NULL OR expires_at > ?)";
-        Ok(self.read(sql, params![hash, now()], |row| row.get(0))?.pop())
-    }
-
-    pub fn tokens(&self) -> Result<Vec<TokenRow>> {
-        self.read("SELECT * FROM tokens ORDER BY user, created_at", [], |row| {
-            let expires = row.get::<_, Option<i64>>("expires_at")?.is_some();
-            Ok(TokenRow {
-                id: row.get("id")?,
-                user: row.get("user")?,
-                created_at: time(row, "created_at")?,
-                expires_at: expires.then(|| time(row, "expires_at")).transpose()?,
-            })
-        })
-    }
-
-    /// Returns how many tokens had this id or this user.
-    pub fn revoke_tokens(&self, which: &str) -> Result<usize> {
-        let sql = "DELETE FROM tokens WHERE id = ?1 OR user = ?1";
-        self.write(|transaction| execute(transaction, sql, [which]))
     }
 }

@@ -15,6 +15,15 @@ CREATE TABLE jobs (
     millicpus INTEGER NOT NULL,
     memory INTEGER NOT NULL,
     gpu INTEGER NOT NULL,
+    vram INTEGER NOT NULL,
+    -- How often the server's own faults have had it queued again.
+    faults INTEGER NOT NULL DEFAULT 0,
+    -- It failed by such faults, and waits for an admin to run it again.
+    parked INTEGER NOT NULL DEFAULT 0,
+    -- Of its inputs, log and files.
+    bytes INTEGER NOT NULL,
+    -- 'expired' or 'deleted', once those are gone.
+    removal TEXT,
     -- Holds its log and files: the sandbox of its current or last attempt.
     sandbox TEXT,
     created_at INTEGER NOT NULL,
@@ -22,8 +31,24 @@ CREATE TABLE jobs (
     plan TEXT NOT NULL,
     outcome TEXT
 ) STRICT;
-CREATE INDEX jobs_by_owner ON jobs (owner, number);
+CREATE INDEX jobs_by_state ON jobs (owner, state);
+CREATE INDEX jobs_by_tool ON jobs (owner, tool, state);
+CREATE INDEX parked_jobs ON jobs (number) WHERE parked;
+CREATE INDEX kept_jobs ON jobs (updated_at) WHERE outcome IS NOT NULL AND removal IS NULL;
 CREATE INDEX unfinished_jobs ON jobs (owner, fingerprint, state) WHERE state IN ('queued', 'running');
+
+-- The sum of each owner's jobs' bytes.
+CREATE TABLE storage (
+    owner TEXT PRIMARY KEY,
+    bytes INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE TRIGGER job_is_added AFTER INSERT ON jobs BEGIN
+    INSERT INTO storage VALUES (new.owner, new.bytes) ON CONFLICT DO UPDATE SET bytes = bytes + new.bytes;
+END;
+CREATE TRIGGER job_is_changed AFTER UPDATE OF owner, bytes ON jobs BEGIN
+    UPDATE storage SET bytes = bytes - old.bytes WHERE owner = old.owner;
+    INSERT INTO storage VALUES (new.owner, new.bytes) ON CONFLICT DO UPDATE SET bytes = bytes + new.bytes;
+END;
 
 CREATE TABLE waits (
     job TEXT NOT NULL REFERENCES jobs (id),
@@ -49,11 +74,27 @@ CREATE TABLE attempts (
     ended_at INTEGER,
     -- How long its tool ran: what counts against a quota.
     charged INTEGER,
-    -- 'finished', 'lost' with its sandbox, or 'unused' if the tool never started.
+    -- 'finished', 'lost' to a fault of the server's, or 'unused' if the tool never started.
     ending TEXT
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX attempts_by_job ON attempts (job);
-CREATE INDEX gpu_attempts ON attempts (owner, started_at) WHERE gpu IS NOT NULL;
+CREATE INDEX attempts_by_owner ON attempts (owner, started_at);
+CREATE INDEX open_gpu_attempts ON attempts (owner) WHERE gpu IS NOT NULL AND ending IS NULL;
+
+-- What ended attempts on a GPU were charged in the UTC month that starts at `month`.
+CREATE TABLE gpu_months (
+    owner TEXT NOT NULL,
+    month INTEGER NOT NULL,
+    charged INTEGER NOT NULL,
+    PRIMARY KEY (owner, month)
+) STRICT, WITHOUT ROWID;
+
+-- The scheduler's count of recent use.
+CREATE TABLE shares (
+    user TEXT PRIMARY KEY,
+    recent REAL NOT NULL,
+    counted_at INTEGER NOT NULL
+) STRICT;
 
 CREATE TABLE grants (
     user TEXT NOT NULL,
@@ -92,7 +133,22 @@ CREATE TABLE tokens (
 CREATE TABLE holds (
     kind TEXT NOT NULL,
     name TEXT NOT NULL,
+    -- What was wrong with a card that the server set aside.
+    fault TEXT,
     PRIMARY KEY (kind, name)
+) STRICT;
+
+-- The groups in each OIDC user's newest JWT, as a JSON list, and its `iat` in seconds.
+CREATE TABLE claims (
+    user TEXT PRIMARY KEY,
+    groups TEXT NOT NULL,
+    issued_at INTEGER NOT NULL
+) STRICT;
+
+-- Those that the webhook has yet to take.
+CREATE TABLE alerts (
+    number INTEGER PRIMARY KEY,
+    alert TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE audit (

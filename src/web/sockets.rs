@@ -1,20 +1,27 @@
 //! The Unix sockets. The kernel names the user at the other end.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use rmcp::{ServiceExt, transport::async_rw::AsyncRwTransport};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{UnixListener, UnixStream},
-    sync::{Notify, mpsc},
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc},
 };
 
 use crate::{
-    host::blocking,
+    host::{blocking, machine::unix_user},
     mcp::server::Server,
     model::{
-        Home, MAX_MESSAGE_BYTES, Socket, User,
+        MAX_MESSAGE_BYTES, Socket,
         admin::{Reply, Request},
     },
     service::{Progress, Service},
@@ -22,41 +29,59 @@ use crate::{
 
 const MAX_ADMIN_REQUEST_BYTES: u64 = 64 << 10;
 
-pub fn bind(home: &Home, socket: Socket) -> anyhow::Result<UnixListener> {
-    let bound = home.with_socket(socket, |path| {
-        // This server holds the lock, so a socket that is there is a dead server's.
-        let _ = fs::remove_file(path);
-        UnixListener::bind(path)
-    });
-    bound.with_context(|| format!("can't make a socket in {}", home.run().display()))
+/// For each Unix user and socket, so that nobody can use up the server's descriptors.
+const MOST_CONNECTIONS: usize = 500;
+
+/// Whoever can enter `folder` can connect. What they may then ask is the service's to decide.
+pub fn bind(folder: &Path, socket: Socket) -> anyhow::Result<Listener> {
+    ensure!(
+        socket.connect(folder).is_err(),
+        "another server has its sockets in {}",
+        folder.display()
+    );
+    let bind = || {
+        if !folder.exists() {
+            fs::create_dir(folder)?;
+            fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+        }
+        socket.at(folder, |path| {
+            let _ = fs::remove_file(path);
+            let listener = UnixListener::bind(path)?;
+            fs::set_permissions(path, Permissions::from_mode(0o666)).map(|()| listener)
+        })
+    };
+    let socket = bind().with_context(|| format!("can't make a socket in {}", folder.display()))?;
+    Ok(Listener { socket, places: HashMap::new() })
 }
 
-async fn accept(listener: &UnixListener) -> (UnixStream, u32) {
-    loop {
-        match listener
-            .accept()
-            .await
-            .and_then(|(stream, _)| Ok((stream.peer_cred()?.uid(), stream)))
-        {
-            Ok((uid, stream)) => return (stream, uid),
-            Err(error) => {
-                tracing::warn!("can't accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+pub struct Listener {
+    socket: UnixListener,
+    places: HashMap<u32, Arc<Semaphore>>,
+}
+
+impl Listener {
+    /// Returns the peer's uid too, and its place, to be held until the connection ends.
+    async fn accept(&mut self) -> (UnixStream, u32, OwnedSemaphorePermit) {
+        loop {
+            let (stream, _) = super::accepted(|| self.socket.accept()).await;
+            let Ok(uid) = stream.peer_cred().map(|peer| peer.uid()) else { continue };
+            let places = self
+                .places
+                .entry(uid)
+                .or_insert_with(|| Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+            if let Ok(place) = places.clone().try_acquire_owned() {
+                return (stream, uid, place);
             }
         }
     }
 }
 
-fn unix_user(uid: u32) -> User {
-    let name = uzers::get_user_by_uid(uid).and_then(|user| user.name().to_str()?.parse().ok());
-    name.unwrap_or_else(|| uid.to_string().parse().expect("a number is a valid name"))
-}
-
-pub async fn serve_mcp(service: Arc<Service>, listener: UnixListener) {
+pub async fn serve_mcp(service: Arc<Service>, mut listener: Listener) {
     loop {
-        let (stream, uid) = accept(&listener).await;
+        let (stream, uid, place) = listener.accept().await;
         let service = service.clone();
         tokio::spawn(async move {
+            let _place = place;
             let user = blocking(move || unix_user(uid)).await;
             let (reader, writer) = stream.into_split();
             let transport = AsyncRwTransport::new_server(reader, writer)
@@ -68,12 +93,11 @@ pub async fn serve_mcp(service: Arc<Service>, listener: UnixListener) {
     }
 }
 
-pub async fn serve_admins(service: Arc<Service>, listener: UnixListener, stopped: Arc<Notify>) {
+pub async fn serve_admins(service: Arc<Service>, mut listener: Listener, stopped: Arc<Notify>) {
     loop {
-        let (stream, uid) = accept(&listener).await;
-        if uid == 0 || uid == rustix::process::geteuid().as_raw() {
-            tokio::spawn(answer_admin(service.clone(), stream, uid, stopped.clone()));
-        }
+        let (stream, uid, place) = listener.accept().await;
+        let answer = answer_admin(service.clone(), stream, uid, stopped.clone());
+        tokio::spawn(async move { (answer.await, drop(place)) });
     }
 }
 
@@ -85,11 +109,12 @@ async fn answer_admin(
 ) -> anyhow::Result<()> {
     let (reader, mut writer) = stream.into_split();
     let mut line = String::new();
-    BufReader::new(reader.take(MAX_ADMIN_REQUEST_BYTES)).read_line(&mut line).await?;
+    let mut reader = BufReader::new(reader.take(MAX_ADMIN_REQUEST_BYTES));
+    tokio::time::timeout(Duration::from_secs(60), reader.read_line(&mut line)).await??;
     let request = serde_json::from_str(&line).context(
-        "the running server doesn't know this request. `fumehood stop` lets a newer one start",
+        "the running server doesn't know this request. Restart it, so that a newer one runs",
     );
-    let stopping = matches!(request, Ok(Request::Stop));
+    let mut stopping = matches!(request, Ok(Request::Stop));
 
     let (sender, mut replies) = mpsc::unbounded_channel();
     tokio::spawn(async move {
@@ -103,6 +128,7 @@ async fn answer_admin(
         progress.0.send(reply)
     });
     while let Some(reply) = replies.recv().await {
+        stopping &= !matches!(reply, Reply::Failed(_));
         // The work goes on if the admin's terminal has gone.
         let _ = writer.write_all((serde_json::to_string(&reply)? + "\n").as_bytes()).await;
     }

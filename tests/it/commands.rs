@@ -166,3 +166,38 @@ fn the_manuals_example_tool_works_as_written() {
     let job = lab.json(&["run", "count_residues", "sequences=@hbb.fasta", "min_length=10"]);
     assert_eq!(job["result"]["counts"], json!({"proteins": 1, "residues": 146}));
 }
+
+#[test]
+fn doctor_runs_a_probe_job_and_gives_the_fix_for_each_fault() {
+    let report = |lab: &Lab| {
+        let output = lab.command(&["doctor"]).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+    };
+    let mut lab = Lab::new();
+    lab.set_policy("groups: {lab: {members: [ada], databases: ['*', '!privat'], gpus: [99]}}");
+    let (_, healthy) = report(&lab);
+    for words in [
+        "ok       engine",
+        "ok       probe",
+        "groups.lab.databases: !privat matches nothing",
+        "groups.lab.gpus: 99",
+    ] {
+        assert_has(&healthy, words);
+    }
+    lab.ok(&["drain"]);
+    lab.set_policy("groups: {lab: {member: []}}");
+    let (status, unwell) = report(&lab);
+    assert_eq!(status, 1);
+    for words in ["FAULT    files", "The earlier one is in force", "waiting for an admin to resume"]
+    {
+        assert_has(&unwell, words);
+    }
+
+    lab.stop();
+    lab.set_policy("");
+    lab.configure("min_free_disk: 900TiB");
+    assert_has(&report(&lab).1, "FAULT    disk");
+    lab.stop();
+    lab.env.push(("DOCKER_HOST", "unix:///nonexistent".into()));
+    assert_has(&report(&lab).1, "Install Docker Engine");
+}

@@ -117,6 +117,18 @@ fn a_killed_shim_fails_its_job_alone() {
     let neighbour = client.submit(&tool, json!({"rerun": true}));
     client.until_logged(&neighbour, "up");
     lab.docker(&["kill", &container]);
+    let spared = lab
+        .busy_sandboxes()
+        .into_iter()
+        .find(|folder| !container.ends_with(folder.file_name().unwrap().to_str().unwrap()));
+    until("it has failed three times", || {
+        for folder in
+            lab.busy_sandboxes().into_iter().filter(|folder| Some(folder) != spared.as_ref())
+        {
+            lab.kill_once_logged(&folder);
+        }
+        client.status(&doomed)["state"] == "failed"
+    });
     let job = client.result(&doomed);
     assert_failure(&job, "infrastructure", "killed (status 137)");
     assert_eq!(job["failure"]["log_tail"], "up");

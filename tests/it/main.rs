@@ -1,6 +1,7 @@
 //! Tests of the real binary on the real engine. Those marked `ignore` need more than Rust and
 //! Docker, or take minutes, and `.ci/run` runs each such module by itself.
 
+mod access;
 mod commands;
 mod corpus;
 mod databases;
@@ -11,8 +12,13 @@ mod isolation;
 mod lab;
 mod layers;
 mod mcp;
+mod oidc;
 mod policy;
 mod queue;
 mod recovery;
+mod remote;
+mod retries;
 mod root;
 mod search;
+mod shared;
+mod storage;

@@ -1,4 +1,4 @@
-//! The protocol: revisions, transports, tokens, progress and tasks.
+//! The protocol: revisions, transports, progress and tasks.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::{
 };
 
 pub const STATELESS: Revision = Revision::Stateless { tasks: false };
-const WITH_TASKS: Revision = Revision::Stateless { tasks: true };
+pub const WITH_TASKS: Revision = Revision::Stateless { tasks: true };
 
 #[test]
 fn every_revision_searches_over_stdio_and_http() {
@@ -42,7 +42,7 @@ fn only_what_can_run_is_listed_in_schemas_that_every_client_keeps() {
     lab.add_tool("absent", json!({"image": "fumehood-test/absent", "command": ["true"]}));
     lab.add_tool("folding", json!({"command": ["true"], "resources": {"gpu": "required"}}));
     let mut client = lab.client();
-    assert_eq!(client.tools().as_array().unwrap().len(), 8);
+    assert_eq!(client.tools().as_array().unwrap().len(), 9);
     assert_failure(&client.run("absent", json!({})), "unavailable", "fumehood-test/absent");
     assert_failure(
         &client.run(SEARCH, json!({"query": "MKVLE"})),
@@ -66,7 +66,10 @@ fn only_what_can_run_is_listed_in_schemas_that_every_client_keeps() {
             "{schema}"
         );
         assert_eq!(hints["openWorldHint"], false);
-        assert_eq!(hints["destructiveHint"], tool["name"] == "cancel_task");
+        assert_eq!(
+            hints["destructiveHint"],
+            tool["name"] == "cancel_task" || tool["name"] == "delete_task"
+        );
         for (name, property) in schema["properties"].as_object().unwrap() {
             let description = property["description"].as_str().unwrap();
             if let Some(default) = property.get("default") {
@@ -151,69 +154,6 @@ fn a_long_job_becomes_a_task_for_clients_that_declare_them() {
 
     let plain = lab.http_client("ada", STATELESS).request("tools/call", call);
     assert_has(plain["structuredContent"]["next"].as_str().unwrap(), "get_task_result");
-}
-
-#[test]
-fn http_needs_a_live_token_and_refuses_web_pages() {
-    let lab = Lab::new();
-    let token = lab.ok(&["token", "create", "ada"]).trim().to_owned();
-    let status = |token: &str, header| lab.http_status(token, header);
-    let plain = None;
-    assert_eq!(
-        [status(&token, plain), status("", plain), status(&token[1..], plain)],
-        [200, 401, 401]
-    );
-    assert_eq!(
-        [
-            status(&token, Some(("Origin", "http://page.example"))),
-            status(&token, Some(("Host", "page.example")))
-        ],
-        [403, 403]
-    );
-
-    for file in ["store.db", "store.db-wal"] {
-        assert!(
-            !String::from_utf8_lossy(&std::fs::read(lab.home.join(file)).unwrap()).contains(&token)
-        );
-    }
-    let listed = lab.json(&["token", "list"]);
-    lab.ok(&["token", "revoke", listed["tokens"][0]["id"].as_str().unwrap()]);
-    assert_eq!(status(&token, plain), 401);
-}
-
-#[test]
-fn another_users_job_does_not_exist() {
-    let lab = Lab::new();
-    let schema = json!({"properties": {"data": {"type": "string", "file": "any"}}});
-    let tool = lab.script_tool("echo private | tee a", json!({"input_schema": schema}));
-    let (mut ada, mut ben) =
-        (lab.http_client("ada", WITH_TASKS), lab.http_client("ben", WITH_TASKS));
-    let job = id(&ada.run(&tool, json!({}))).to_owned();
-    let mut answers = |job: &str| {
-        let tools =
-            ["get_task_status", "get_task_result", "get_task_log", "read_task_file", "cancel_task"];
-        let mut answers: Vec<Value> =
-            tools.map(|tool| ben.call(tool, json!({"task_id": job}))).into();
-        answers.push(ben.call("read_task_file", json!({"task_id": job, "path": "a"})));
-        answers.push(ben.run(&tool, json!({"data": format!("task://{job}/a")})));
-        answers.iter().for_each(|answer| assert_failure(answer, "not_found", "You have no task"));
-        for (method, params) in [
-            ("tasks/get", json!({"taskId": job})),
-            ("tasks/cancel", json!({"taskId": job})),
-            ("resources/read", json!({"uri": format!("task://{job}/a")})),
-            ("resources/read", json!({"uri": format!("task://{job}/")})),
-        ] {
-            answers.push(ben.try_request(method, params)["error"].take());
-        }
-        json!(answers).to_string().replace(job, "ID")
-    };
-    assert_eq!(answers(&job), answers("0123456789abcdef"));
-    assert_eq!(ben.call("list_tasks", json!({"cursor": job}))["tasks"], json!([]));
-    assert_eq!(ben.request("resources/list", json!({}))["resources"], json!([]));
-
-    let slow = lab.script_tool(WAIT, json!({}));
-    let start = |user| lab.http_client(user, STATELESS).submit(&slow, json!({}));
-    assert_ne!(start("ada"), start("ben"));
 }
 
 #[test]

@@ -10,23 +10,13 @@ use crate::{
     search::SEARCH,
 };
 
-fn set_policy(lab: &Lab, text: &str) {
-    fs::write(lab.elsewhere("policy"), text).unwrap();
-    fs::rename(lab.elsewhere("policy"), lab.home.join("policy.yaml")).unwrap();
-}
-
-fn waiting_for(client: &mut Client, job: &str) -> String {
-    client.status(job)["waiting_for"].as_str().unwrap_or_default().to_owned()
-}
-
 #[test]
 fn a_user_sees_and_runs_only_what_their_groups_allow() {
     let lab = Lab::new();
     lab.add_database("demo", &supplies::proteins());
     lab.add_database("private-designs", &supplies::proteins());
     lab.add_tool("other", json!({"command": ["true"]}));
-    set_policy(
-        &lab,
+    lab.set_policy(
         "groups: {lab: {members: [ada], tools: [hmmer], databases: ['*', '!private-*']}}",
     );
     let (mut ada, mut ben) = (lab.http_client("ada", STATELESS), lab.http_client("ben", STATELESS));
@@ -37,7 +27,7 @@ fn a_user_sees_and_runs_only_what_their_groups_allow() {
         [&offered["tool"]["enum"], &offered["database"]["enum"]],
         [&json!(["hmmer"]), &json!(["demo"])]
     );
-    assert_eq!([tools.as_array().unwrap().len(), ben.tools().as_array().unwrap().len()], [9, 8]);
+    assert_eq!([tools.as_array().unwrap().len(), ben.tools().as_array().unwrap().len()], [10, 9]);
     let databases = ada.call("list_databases", json!({}))["databases"].take();
     assert_eq!(column(&databases, "engines"), ["[\"hmmer\"]"]);
     assert_eq!(ben.call("list_databases", json!({}))["databases"], json!([]));
@@ -63,7 +53,7 @@ fn a_user_sees_and_runs_only_what_their_groups_allow() {
     assert_failure(&ben.run(SEARCH, json!({"query": query})), "forbidden", "policy");
 
     // As an editor leaves the file for an instant.
-    set_policy(&lab, "");
+    lab.set_policy("");
     assert_failure(&ben.run("other", json!({})), "forbidden", "policy");
 }
 
@@ -73,7 +63,7 @@ fn an_input_root_is_only_for_its_groups() {
     let mut lab = Lab::bare("");
     fs::write(lab.work.join("a.txt"), "shared").unwrap();
     lab.configure(&format!("input_roots: [{{path: {}, groups: [lab]}}]", lab.work.display()));
-    set_policy(&lab, "groups: {lab: {members: [ada]}, all: {members: ['*']}}");
+    lab.set_policy("groups: {lab: {members: [ada]}, all: {members: ['*']}}");
     lab.start();
     let schema = json!({"properties": {"data": {"type": "string", "file": "any"}}});
     lab.add_tool("show", json!({"input_schema": schema, "command": ["cat", "{{ data }}"]}));
@@ -88,21 +78,21 @@ fn an_input_root_is_only_for_its_groups() {
 fn limits_on_running_and_queued_jobs_hold_for_each_member_and_change_while_jobs_run() {
     let lab = Lab::new();
     let tool = lab.script_tool(&format!("echo up; {WAIT}"), json!({}));
-    set_policy(&lab, "groups: {lab: {members: ['*'], max_running: 1, max_queued: 2}}");
+    lab.set_policy("groups: {lab: {members: ['*'], max_running: 1, max_queued: 2}}");
     let (mut ada, mut ben) = (lab.http_client("ada", STATELESS), lab.http_client("ben", STATELESS));
     let again = || json!({"rerun": true});
     let first = ada.submit(&tool, again());
     ada.until_logged(&first, "up");
     let queued = [(); 2].map(|()| ada.submit(&tool, again()));
-    assert_has(&waiting_for(&mut ada, &queued[1]), "you may run 1 at once (yours ahead of it: 1;");
+    assert_has(&ada.waiting_for(&queued[1]), "you may run 1 at once (yours ahead of it: 1;");
     assert_failure(&ada.run(&tool, again()), "quota_exceeded", "2 tasks queued");
     let bens = ben.submit(&tool, again());
     ben.until_logged(&bens, "up");
 
-    set_policy(&lab, "groups: {lab: {members: ['*'], max_running: 3}}");
+    lab.set_policy("groups: {lab: {members: ['*'], max_running: 3}}");
     ada.until_logged(&queued[1], "up");
     let stranded = ada.submit(&tool, again());
-    set_policy(&lab, "groups: {lab: {members: [ben]}}");
+    lab.set_policy("groups: {lab: {members: [ben]}}");
     assert_failure(&ada.result(&stranded), "forbidden", "no longer has you");
 }
 
@@ -114,7 +104,7 @@ fn a_newcomer_goes_ahead_of_anothers_backlog() {
     let backlog = [(); 20].map(|()| ada.submit(&tool, json!({"rerun": true})));
     ada.until_logged(&backlog[0], "up");
     let newcomer = ben.submit(&tool, json!({}));
-    assert_has(&waiting_for(&mut ben, &newcomer), "other users waiting: 1");
+    assert_has(&ben.waiting_for(&newcomer), "other users waiting: 1");
     lab.release();
     ben.until_logged(&newcomer, "up");
     assert_eq!(ada.status(&backlog[1])["state"], "queued");
@@ -123,7 +113,7 @@ fn a_newcomer_goes_ahead_of_anothers_backlog() {
 #[test]
 fn a_user_over_their_request_rate_is_told_when_to_try_again() {
     let lab = Lab::new();
-    set_policy(&lab, "groups: {lab: {members: ['*'], requests_per_minute: 2}}");
+    lab.set_policy("groups: {lab: {members: ['*'], requests_per_minute: 2}}");
     until("the policy is read", || lab.server_log().contains("read the changed"));
     let mut ada = lab.http_client("ada", STATELESS);
     let answers = [(); 3].map(|()| ada.call("list_tasks", json!({})));
@@ -135,7 +125,7 @@ fn a_user_over_their_request_rate_is_told_when_to_try_again() {
 #[test]
 fn the_command_line_waits_out_the_request_rate() {
     let lab = Lab::new();
-    set_policy(&lab, "groups: {lab: {members: ['*'], requests_per_minute: 120}}");
+    lab.set_policy("groups: {lab: {members: ['*'], requests_per_minute: 120}}");
     let job = lab.run_script("for n in $(seq 122); do echo $n > $n; done", json!({}));
     assert_eq!(lab.ok(&["get", id(&job)]).lines().count(), 122);
 }
@@ -155,7 +145,7 @@ fn a_drained_server_queues_says_why_and_stays_drained_across_a_restart() {
     lab.kill_server();
     lab.start();
     let mut client = lab.client();
-    assert_has(&waiting_for(&mut client, &queued), "drained");
+    assert_has(&client.waiting_for(&queued), "drained");
     lab.ok(&["resume"]);
     assert_eq!(client.result(&queued)["state"], "succeeded");
 }
@@ -163,7 +153,7 @@ fn a_drained_server_queues_says_why_and_stays_drained_across_a_restart() {
 #[test]
 fn a_disabled_user_is_shut_out_at_once_even_under_a_wildcard() {
     let lab = Lab::new();
-    set_policy(&lab, "groups: {lab: {members: ['*'], max_running: 1}}");
+    lab.set_policy("groups: {lab: {members: ['*'], max_running: 1}}");
     let tool = lab.script_tool(&format!("echo up; {WAIT}"), json!({}));
     let mut connected = lab.client();
     let jobs = [(); 2].map(|()| connected.submit(&tool, json!({"rerun": true})));
@@ -198,11 +188,19 @@ fn the_audit_log_says_who_ran_what_and_holds_no_sequence_or_secret() {
     let job = ada.run(SEARCH, json!({"query": supplies::haemoglobin()}));
     ada.run(SEARCH, json!({"query": "VHLTPEEKSA\nwild type"}));
     ada.read(id(&job), "hits");
+    (0..50).for_each(|_| drop(ada.status(id(&job))));
     lab.http_client("ben", STATELESS).status(id(&job));
 
     let entries = lab.json(&["audit", "--user", "ada"])["audit"].take();
-    assert_eq!(column(&entries, "event"), ["accepted", "succeeded", "refused", "called"]);
-    assert_eq!(column(&entries, "action"), ["hmmer", "hmmer", SEARCH, "resources/read"]);
+    assert_eq!(
+        column(&entries, "event")[..5],
+        ["accepted", "succeeded", "refused", "called", "called"]
+    );
+    let actions = column(&entries, "action");
+    assert_eq!(actions[..5], ["hmmer", "hmmer", SEARCH, "resources/read", "get_task_status"]);
+    assert!(actions.len() <= 6, "a poll is recorded once a minute: {actions:?}");
+    let filtered = lab.json(&["audit", "--event", "refused", "--job", id(&job)]);
+    assert_eq!(column(&filtered["audit"], "user"), ["ben"]);
     assert_eq!(
         entries[1]["image"],
         lab.docker(&["inspect", "--format", "{{.Id}}", "fumehood/hmmer"]).trim()
@@ -223,4 +221,19 @@ fn the_audit_log_says_who_ran_what_and_holds_no_sequence_or_secret() {
 
     let store = rusqlite::Connection::open(lab.home.join("store.db")).unwrap();
     assert_has(&store.execute("DELETE FROM audit", []).unwrap_err().to_string(), "append-only");
+}
+
+#[test]
+fn fair_share_remembers_recent_use_across_a_restart() {
+    let mut lab = Lab::with("capacity: {cpus: 1}");
+    let tool = lab.script_tool(&format!("echo up; {WAIT}"), json!({}));
+    lab.http_client("ada", STATELESS).run(&lab.script_tool("sleep 1", json!({})), json!({}));
+    lab.ok(&["drain"]);
+    let [adas, bens] =
+        ["ada", "ben"].map(|user| lab.http_client(user, STATELESS).submit(&tool, json!({})));
+    lab.stop();
+    lab.start();
+    lab.ok(&["resume"]);
+    lab.http_client("ben", STATELESS).until_logged(&bens, "up");
+    assert_eq!(lab.http_client("ada", STATELESS).status(&adas)["state"], "queued");
 }

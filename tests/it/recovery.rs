@@ -213,11 +213,7 @@ fn the_bridge_outlasts_its_server_and_starts_another_with_a_clean_environment() 
     let job = column(&client.call("list_tasks", json!({}))["tasks"], "task_id").remove(0);
     drop(client);
     let home = fumehood::model::Home::at(&lab.home);
-    let socket = home
-        .with_socket(fumehood::model::Socket::Mcp, |path| {
-            std::os::unix::net::UnixStream::connect(path)
-        })
-        .unwrap();
+    let socket = fumehood::model::Socket::Mcp.connect(&home.run()).unwrap();
     let server = rustix::net::sockopt::socket_peercred(&socket).unwrap().pid.as_raw_nonzero();
     assert!(!fs::read_to_string(format!("/proc/{server}/environ")).unwrap().contains("hunter2"));
     assert!(!fs::read_to_string(home.server_log()).unwrap().contains("listening"));

@@ -6,14 +6,9 @@ use serde_json::json;
 
 use crate::{
     isolation::check_closed_outputs,
-    lab::{BINARY, Lab, WAIT, assert_failure, assert_has, succeed, supplies},
+    lab::{BINARY, Lab, WAIT, assert_failure, assert_has, require_root, succeed, supplies},
     search::GLOBINS,
 };
-
-pub fn require_root() {
-    assert!(rustix::process::geteuid().is_root(), "this test needs root");
-    supplies::images(&["hmmer"]);
-}
 
 #[test]
 #[ignore = "needs root"]

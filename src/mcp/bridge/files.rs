@@ -13,12 +13,12 @@ use serde_json::{Value, json};
 
 use crate::{
     host::files::{check_total, read_below},
-    mcp::client::Client,
-    model::{FILES_KEY, Home, SentFile, SentFiles},
+    mcp::{Endpoint, client::Client},
+    model::{FILES_KEY, SentFile, SentFiles},
 };
 
 /// Returns whether it changed the call.
-pub fn attach(home: &Home, call: &mut Value) -> anyhow::Result<bool> {
+pub fn attach(endpoint: &Endpoint, call: &mut Value) -> anyhow::Result<bool> {
     let arguments = call["arguments"].as_object().into_iter().flatten();
     let paths: Vec<(&String, PathBuf)> =
         arguments.filter_map(|(name, value)| Some((name, as_path(value)?))).collect();
@@ -28,7 +28,7 @@ pub fn attach(home: &Home, call: &mut Value) -> anyhow::Result<bool> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let tool = call["name"].as_str().unwrap_or_default();
     let declared = runtime
-        .block_on(async { Client::connect(home, |_| ()).await?.file_arguments(tool).await })?;
+        .block_on(async { Client::connect(endpoint, |_| ()).await?.file_arguments(tool).await })?;
 
     let mut files = SentFiles::new();
     let mut total = 0;

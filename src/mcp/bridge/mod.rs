@@ -1,4 +1,4 @@
-//! `fumehood stdio`: passes lines between an assistant and the server's socket.
+//! `fumehood stdio`: passes lines between an assistant and its server.
 //!
 //! It adds the files that a call names, and it outlasts a restart of the server.
 
@@ -13,10 +13,10 @@ use std::{
 };
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::local;
-use crate::model::{Home, MAX_MESSAGE_BYTES, Socket, text};
+use super::{Endpoint, error_line};
+use crate::model::{MAX_MESSAGE_BYTES, text};
 
 const INVALID_REQUEST: i32 = -32600;
 const INTERNAL_ERROR: i32 = -32603;
@@ -30,8 +30,8 @@ struct Link {
     answers: JoinHandle<()>,
 }
 
-pub fn run(home: &Home) -> anyhow::Result<()> {
-    let mut link = Link::open(home, &[])?;
+pub fn run(endpoint: &Endpoint) -> anyhow::Result<()> {
+    let mut link = Link::open(endpoint, &[])?;
     let mut handshake = Vec::new();
     let mut input = io::stdin().lock();
     loop {
@@ -50,14 +50,14 @@ pub fn run(home: &Home) -> anyhow::Result<()> {
         let method = message["method"].as_str().unwrap_or_default().to_owned();
         let id = message.get("id").filter(|_| !method.is_empty()).cloned();
         let mut pass_on = || {
-            if method == "tools/call" && files::attach(home, &mut message["params"])? {
+            if method == "tools/call" && files::attach(endpoint, &mut message["params"])? {
                 line = message.to_string().into_bytes();
             }
             if !line.ends_with(b"\n") {
                 line.push(b'\n');
             }
             while !link.send(&line, id.as_ref()) && id.is_some() {
-                link = Link::open(home, &handshake)?;
+                link = Link::open(endpoint, &handshake)?;
             }
             anyhow::Ok(())
         };
@@ -78,8 +78,8 @@ pub fn run(home: &Home) -> anyhow::Result<()> {
 
 impl Link {
     /// An older client shakes hands only once, so a new server is told what the first was.
-    fn open(home: &Home, handshake: &[u8]) -> anyhow::Result<Self> {
-        let mut server = local::connect(home, Socket::Mcp)?;
+    fn open(endpoint: &Endpoint, handshake: &[u8]) -> anyhow::Result<Self> {
+        let mut server = endpoint.connect()?;
         let mut answers = BufReader::new(server.try_clone()?);
         if !handshake.is_empty() {
             server.write_all(handshake)?;
@@ -133,8 +133,7 @@ fn pass_answers(mut server: impl BufRead, awaited: &Awaited) {
 }
 
 fn refuse(id: &Value, code: i32, message: &str) {
-    let answer = json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}});
-    emit(format!("{answer}\n").as_bytes());
+    emit(error_line(id, code, message).as_bytes());
 }
 
 fn emit(line: &[u8]) {

@@ -35,6 +35,9 @@ pub async fn call(
             return Ok(job_result(&service.view(user, &job()?, Detail::Result).await?));
         }
         "cancel_task" => return Ok(job_result(&service.cancel(user, &job()?).await?)),
+        "delete_task" => {
+            json!({"deleted": job()?, "freed_bytes": service.delete(user, &job()?).await?})
+        }
         "list_tasks" => {
             let filter = JobFilter {
                 state: arguments

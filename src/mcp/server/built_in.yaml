@@ -59,6 +59,16 @@ tools:
       properties: {task_id: *task_id}
       required: [task_id]
 
+  delete_task:
+    effect: destroys
+    description: >-
+      Delete a finished task's inputs, log and files for good. Use it only when the user asks, as
+      when their storage is full, and after they have saved what they need. To stop a task, use
+      cancel_task.
+    input_schema:
+      properties: {task_id: *task_id}
+      required: [task_id]
+
   list_tasks:
     description: >-
       List your own tasks, newest first. Use it to find a task_id from earlier, or after a call was
@@ -102,7 +112,7 @@ tools:
 
   check_gpu_status:
     description: >-
-      Show each GPU's memory and load and whether a task has it, the free CPUs and memory, the
-      length of the queue, and your quota. Use it to explain a wait or a refusal. There is no need to call it before starting a
-      task: tasks queue by themselves.
+      Show each GPU's memory and load and whether it is taken, the free CPUs and memory, the
+      length of the queue, and your quota. Use it to explain a wait or a refusal. There is no need
+      to call it before starting a task: tasks queue by themselves.
     input_schema: {}

@@ -18,9 +18,8 @@ use serde_json::{Value, json};
 
 use crate::{
     catalog::Arguments,
-    model::{FILES_KEY, JobId, JobState, JobView, Refusal, RefusalKind, TaskUri, User, text},
+    model::{FILES_KEY, JobState, JobView, Refusal, RefusalKind, TaskUri, User, text},
     service::{Call, Detail, Service},
-    store::Entry,
 };
 use listing::TEXTS;
 
@@ -80,17 +79,17 @@ impl Server {
         self.service.view(user, &job, Detail::Result).await.map(Some)
     }
 
-    /// `action` is a tool's name or a method's, and never free text.
-    async fn record(
+    async fn view_task(
         &self,
-        user: User,
-        action: &str,
-        job: Option<JobId>,
-        refusal: Option<&Refusal>,
-    ) {
-        let event = if refusal.is_some() { "refused" } else { "called" };
-        let detail = refusal.and_then(|refusal| json!(refusal.kind).as_str().map(str::to_owned));
-        self.service.record(Entry { user, event, action: action.to_owned(), job, detail }).await;
+        method: &str,
+        task: &str,
+        detail: Detail,
+        context: &Context,
+    ) -> Answer<JobView> {
+        let (user, job) = (self.user(context)?, tasks::job_id(task).map_err(protocol_error)?);
+        let view = self.service.view(&user, &job, detail).await;
+        self.service.note(self.service.entry(&user, method, Some(job), view.as_ref().err()));
+        view.map_err(protocol_error)
     }
 
     async fn unknown_tool(&self, user: &User, name: &str) -> ErrorData {
@@ -173,9 +172,12 @@ impl ServerHandler for Server {
                 .await
             };
             let answer = answer.await;
-            // Polls and listings would drown the rest.
-            if answer.is_err() || matches!(&*call.name, "cancel_task" | "read_task_file") {
-                self.record(user, &call.name, named_job, answer.as_ref().err()).await;
+            let entry = self.service.entry(&user, &call.name, named_job, answer.as_ref().err());
+            match &*call.name {
+                "cancel_task" | "delete_task" | "read_task_file" => {
+                    self.service.record(entry).await
+                }
+                _ => self.service.note(entry),
             }
             return Ok(answer.unwrap_or_else(refused).into());
         }
@@ -187,34 +189,40 @@ impl ServerHandler for Server {
                 CallToolResponse::Task(CreateTaskResult::new(tasks::describe(&view).task))
             }
             Ok(Some(view)) => job_result(&view).into(),
-            Ok(None) => return Err(self.unknown_tool(&user, &call.name).await),
+            Ok(None) => {
+                self.service.note(self.service.entry(
+                    &user,
+                    "",
+                    None,
+                    Some(&Refusal::not_found("")),
+                ));
+                return Err(self.unknown_tool(&user, &call.name).await);
+            }
             Err(refusal) => {
                 let tool = if self.service.has_tool(&call.name) { &*call.name } else { "" };
-                self.record(user, tool, None, Some(&refusal)).await;
+                self.service.record(self.service.entry(&user, tool, None, Some(&refusal))).await;
                 refused(refusal).into()
             }
         })
     }
 
     async fn get_task(&self, request: GetTaskParams, context: Context) -> Answer<GetTaskResult> {
-        let (user, job) =
-            (self.user(&context)?, tasks::job_id(&request.task_id).map_err(protocol_error)?);
-        let view = self.service.view(&user, &job, Detail::Result).await.map_err(protocol_error)?;
+        let view = self.view_task("tasks/get", &request.task_id, Detail::Result, &context).await?;
         Ok(GetTaskResult::new(tasks::describe(&view)))
     }
 
     /// No job asks for input, so there is nothing to update.
     async fn update_task(&self, request: UpdateTaskParams, context: Context) -> Answer<()> {
-        let (user, job) =
-            (self.user(&context)?, tasks::job_id(&request.task_id).map_err(protocol_error)?);
-        self.service.view(&user, &job, Detail::Status).await.map(drop).map_err(protocol_error)
+        self.view_task("tasks/update", &request.task_id, Detail::Status, &context).await.map(drop)
     }
 
     async fn cancel_task(&self, request: CancelTaskParams, context: Context) -> Answer<()> {
         let (user, job) =
             (self.user(&context)?, tasks::job_id(&request.task_id).map_err(protocol_error)?);
         let cancelled = self.service.cancel(&user, &job).await;
-        self.record(user, "tasks/cancel", Some(job), cancelled.as_ref().err()).await;
+        self.service
+            .record(self.service.entry(&user, "tasks/cancel", Some(job), cancelled.as_ref().err()))
+            .await;
         cancelled.map(drop).map_err(protocol_error)
     }
 
@@ -242,7 +250,9 @@ impl ServerHandler for Server {
         let user = self.user(&context)?;
         let read = resources::read(&self.service, &user, &request.uri).await;
         let job = request.uri.parse().ok().map(|uri: TaskUri| uri.job);
-        self.record(user, "resources/read", job, read.as_ref().err()).await;
+        self.service
+            .record(self.service.entry(&user, "resources/read", job, read.as_ref().err()))
+            .await;
         match read {
             Ok(contents) => Ok(ReadResourceResult::new(vec![contents])
                 .with_cache_scope(CacheScope::Private)

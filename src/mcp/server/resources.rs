@@ -34,7 +34,10 @@ pub async fn list(service: &Arc<Service>, user: &User) -> Result<ListResourcesRe
         JobFilter { state: Some(JobState::Succeeded), tool: None, after: None, limit: LISTED_JOBS };
     let mut resources = Vec::new();
     for job in service.list_jobs(user, filter).await?.tasks {
-        for file in service.task_files(user, &job.task_id).await?.into_iter().take(FILES_PER_JOB) {
+        // Its results may have been removed.
+        for file in
+            service.task_files(user, &job.task_id).await.into_iter().flatten().take(FILES_PER_JOB)
+        {
             let description = format!("From {}, {:.0}", job.tool, job.created_at);
             resources.push(
                 Resource::new(file.uri, file.name)

@@ -8,16 +8,21 @@ use bollard::models::{
 };
 
 use super::seccomp;
-use crate::sandbox::{Spec, ToolUser, backend::Mount, folder::SHIM_PATH};
+use crate::{
+    model::GpuId,
+    sandbox::{Spec, ToolUser, backend::Mount, folder::SHIM_PATH},
+};
 
 pub fn describe(
     spec: &Spec,
     user: ToolUser,
     mounts: &[Mount],
     volumes: &[String],
+    by_cdi: bool,
 ) -> ContainerCreateBody {
     // CUDA images set this to `all`, which grants every card where nvidia is the default runtime.
-    let gpu = spec.gpu.as_ref().map_or("void", |gpu| gpu.as_str());
+    let gpu = spec.gpu.as_ref().filter(|_| !by_cdi).map_or("void", |gpu| gpu.as_str());
+    let device_requests = spec.gpu.as_ref().map(|gpu| vec![request(gpu, by_cdi)]);
     ContainerCreateBody {
         image: Some(spec.image.to_string()),
         entrypoint: Some(vec![SHIM_PATH.into()]),
@@ -38,7 +43,7 @@ pub fn describe(
         stdin_once: Some(true),
         // Skips the engine's network set-up, which is half of a start. Loopback is still there.
         network_disabled: Some(true),
-        host_config: Some(host_config(spec, mounts, volumes)),
+        host_config: Some(HostConfig { device_requests, ..host_config(spec, mounts, volumes) }),
         ..Default::default()
     }
 }
@@ -70,20 +75,28 @@ fn host_config(spec: &Spec, mounts: &[Mount], volumes: &[String]) -> HostConfig 
         ulimits: Some(vec![limit("core", 0), limit("fsize", resources.disk)]),
         mounts: Some(mounts.iter().map(bind).collect()),
         tmpfs: Some(text_map(covers.map(|volume| (volume.as_str(), "ro")))),
-        device_requests: spec.gpu.as_ref().map(|gpu| {
-            vec![DeviceRequest {
-                driver: Some("nvidia".into()),
-                device_ids: Some(vec![gpu.to_string()]),
-                capabilities: Some(vec![["gpu", "compute", "utility"].map(String::from).into()]),
-                ..Default::default()
-            }]
-        }),
         // Rotation loses and repeats lines, so one file holds more than a shim ever writes.
         // Following hangs if there may be only one.
         log_config: Some(HostConfigLogConfig {
             typ: Some("local".into()),
             config: Some(text_map([("mode", "blocking"), ("max-size", "64m"), ("max-file", "2")])),
         }),
+        ..Default::default()
+    }
+}
+
+pub fn cdi_name(gpu: &GpuId) -> String {
+    format!("nvidia.com/gpu={gpu}")
+}
+
+fn request(gpu: &GpuId, by_cdi: bool) -> DeviceRequest {
+    let (driver, device) =
+        if by_cdi { ("cdi", cdi_name(gpu)) } else { ("nvidia", gpu.to_string()) };
+    DeviceRequest {
+        driver: Some(driver.into()),
+        device_ids: Some(vec![device]),
+        capabilities: (!by_cdi)
+            .then(|| vec![["gpu", "compute", "utility"].map(String::from).into()]),
         ..Default::default()
     }
 }

@@ -33,13 +33,24 @@ impl Docker {
         }
     }
 
+    pub async fn image_variable(
+        &self,
+        image: &ImageId,
+        name: &str,
+    ) -> Result<Option<String>, BackendError> {
+        let config =
+            self.api.inspect_image(image.as_str(), None::<InspectImageOptions>).await?.config;
+        let mut variables = config.and_then(|config| config.env).into_iter().flatten();
+        Ok(variables
+            .find_map(|variable| Some(variable.strip_prefix(name)?.strip_prefix('=')?.to_owned())))
+    }
+
     pub async fn pull(&self, reference: &str, say: impl Fn(&str)) -> Result<(), BackendError> {
         let options =
             CreateImageOptions { from_image: Some(reference.into()), ..Default::default() };
         let mut steps = self.api.create_image(Some(options), None, None);
         let first = tokio::time::timeout(REGISTRY_PATIENCE, steps.try_next()).await;
-        let mut step =
-            first.map_err(|_| BackendError::Failed("the registry doesn't answer".into()))??;
+        let mut step = first.map_err(|_| BackendError("the registry doesn't answer".into()))??;
         while let Some(current) = step {
             say(&current.status.unwrap_or_default());
             step = steps.try_next().await?;

@@ -20,7 +20,7 @@ use super::{
     Backend, BackendError, Exit, Spec, ToolUser,
     backend::{Answer, Intake, Mount},
 };
-use crate::model::{ImageId, SandboxId};
+use crate::model::{GpuId, ImageId, SandboxId};
 pub use images::Build;
 
 const HOME_LABEL: &str = "fumehood.home";
@@ -34,6 +34,8 @@ pub struct Docker {
     home: String,
     /// The volumes that each image declares.
     volumes: Mutex<HashMap<ImageId, Vec<String>>>,
+    /// The CDI devices that the engine knew when the server started.
+    devices: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +65,23 @@ impl Docker {
             version: info.server_version.unwrap_or_default(),
             home: home.to_string_lossy().into_owned(),
             volumes: Mutex::default(),
+            devices: info
+                .discovered_devices
+                .into_iter()
+                .flatten()
+                .filter_map(|device| device.id)
+                .collect(),
         })
+    }
+
+    pub async fn answers(&self) -> bool {
+        matches!(tokio::time::timeout(Duration::from_secs(5), self.api.ping()).await, Ok(Ok(_)))
+    }
+
+    /// A card that is granted by CDI survives `systemctl daemon-reload`, which takes one that
+    /// NVIDIA's hook granted.
+    pub fn offers_by_cdi(&self, gpu: &GpuId) -> bool {
+        self.devices.contains(&container::cdi_name(gpu))
     }
 
     async fn declared_volumes(&self, image: &ImageId) -> Result<Vec<String>, BackendError> {
@@ -81,7 +99,7 @@ impl Docker {
         match self.api.wait_container(name, None).next().await {
             Some(Ok(_) | Err(Error::DockerContainerWaitError { .. })) => Ok(()),
             Some(Err(error)) => unless_status(error, &[404]),
-            None => Err(BackendError::Unreachable("it broke off".into())),
+            None => Err(BackendError("the engine broke off".into())),
         }
     }
 }
@@ -100,13 +118,14 @@ impl Backend for Docker {
     ) -> Answer<'a, Intake> {
         Box::pin(async move {
             let volumes = self.declared_volumes(&spec.image).await?;
-            let mut body = container::describe(spec, user, mounts, &volumes);
+            let by_cdi = spec.gpu.as_ref().is_some_and(|gpu| self.offers_by_cdi(gpu));
+            let mut body = container::describe(spec, user, mounts, &volumes, by_cdi);
             let labels = [(HOME_LABEL, self.home.as_str()), (SANDBOX_LABEL, id.as_str())];
             let gpu = spec.gpu.as_ref().map(|gpu| (GPU_LABEL, gpu.as_str()));
             body.labels = Some(container::text_map(labels.into_iter().chain(gpu)));
             let options = CreateContainerOptions { name: Some(name(id)), ..Default::default() };
             let created = self.api.create_container(Some(options), body).await?;
-            requirements::check_warnings(&created.warnings).map_err(BackendError::Failed)?;
+            requirements::check_warnings(&created.warnings).map_err(BackendError)?;
 
             // Output that is attached but unread would block the job, so it is read from the log.
             let input = AttachContainerOptions { stream: true, stdin: true, ..Default::default() };
@@ -197,14 +216,14 @@ impl From<Error> for BackendError {
     fn from(error: Error) -> Self {
         match error {
             Error::DockerResponseServerError { message, .. }
-            | Error::DockerStreamError { error: message } => {
-                Self::Failed(requirements::with_fix(message))
-            }
+            | Error::DockerStreamError { error: message } => Self(requirements::with_fix(message)),
             Error::HyperLegacyError { .. }
             | Error::HyperResponseError { .. }
             | Error::IOError { .. }
-            | Error::RequestTimeoutError => Self::Unreachable(describe(&error)),
-            other => Self::Failed(other.to_string()),
+            | Error::RequestTimeoutError => {
+                Self(format!("the engine doesn't answer: {}", describe(&error)))
+            }
+            other => Self(other.to_string()),
         }
     }
 }

@@ -168,7 +168,7 @@ impl Service {
         .await
     }
 
-    fn describe_database(
+    pub(super) fn describe_database(
         &self,
         rules: &Rules,
         database: Database,

@@ -18,7 +18,7 @@ use crate::{
         admin::Estimate, text,
     },
     service::{Detail, Progress, Service, rules::Rules},
-    store::{NewJob, Preparation},
+    store::{NewJob, Preparation, Room},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -227,7 +227,7 @@ impl Service {
             },
             inputs: Vec::new(),
             join: false,
-            max_queued: None,
+            room: Room::default(),
         })
     }
 

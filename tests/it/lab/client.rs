@@ -37,8 +37,7 @@ impl Client {
     }
 
     pub fn http(url: &str, token: &str, revision: Revision) -> Self {
-        let agent =
-            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        let agent = super::agent();
         Self::open(
             Transport::Http { agent, url: url.into(), token: token.into() },
             Box::new(std::io::empty()),
@@ -170,6 +169,10 @@ impl Client {
 
     pub fn status(&mut self, job: &str) -> Value {
         self.call("get_task_status", json!({"task_id": job}))
+    }
+
+    pub fn waiting_for(&mut self, job: &str) -> String {
+        self.status(job)["waiting_for"].as_str().unwrap_or_default().to_owned()
     }
 
     pub fn until_logged(&mut self, job: &str, words: &str) {

@@ -1,20 +1,23 @@
 //! A home of its own for each test, with the real binary serving it on the real engine.
 
 mod client;
+pub mod credentials;
+pub mod engine;
+pub mod peer;
 pub mod supplies;
 
 use std::{
     cell::Cell,
     ffi::OsStr,
     fs::{self, File, Permissions},
-    os::unix::{fs::PermissionsExt, net::UnixStream},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
     time::{Duration, Instant},
 };
 
 pub use client::{Client, Revision};
-use fumehood::model::{Home, Socket};
+use fumehood::model::Socket;
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_fumehood");
@@ -97,7 +100,7 @@ impl Lab {
         let mut server = self.command(&["serve"]).stderr(log).spawn().unwrap();
         until("the server answers", || {
             assert!(server.try_wait().unwrap().is_none(), "{}", self.server_log());
-            Home::at(&self.home).with_socket(Socket::Mcp, |path| UnixStream::connect(path)).is_ok()
+            Socket::Mcp.connect(&self.home.join("run")).is_ok()
         });
         self.server = Some(server);
     }
@@ -125,7 +128,10 @@ impl Lab {
 
     pub fn url(&self) -> String {
         let log = self.server_log();
-        log.split_whitespace().find(|word| word.starts_with("http://")).unwrap().to_owned()
+        log.split_whitespace()
+            .find(|word| word.starts_with("http") && word.ends_with("/mcp"))
+            .unwrap()
+            .to_owned()
     }
 
     /// The standard output of a command that must succeed.
@@ -149,14 +155,12 @@ impl Lab {
     }
 
     pub fn http_client(&self, user: &str, revision: Revision) -> Client {
-        Client::http(&self.url(), self.ok(&["token", "create", user]).trim(), revision)
+        Client::http(&self.url(), &self.token(user), revision)
     }
 
     /// The HTTP status of a request for the list of tools.
     pub fn http_status(&self, token: &str, header: Option<(&str, &str)>) -> u16 {
-        let agent: ureq::Agent =
-            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        let mut request = agent.post(self.url()).content_type("application/json");
+        let mut request = agent().post(self.url()).content_type("application/json");
         let bearer = format!("Bearer {token}");
         let usual = [("Accept", "application/json, text/event-stream"), ("Authorization", &bearer)];
         for (name, value) in usual.into_iter().chain(header) {
@@ -167,6 +171,22 @@ impl Lab {
             .unwrap()
             .status()
             .as_u16()
+    }
+
+    /// The status and the text of a GET.
+    pub fn get(&self, path: &str, token: &str) -> (u16, String) {
+        let request = agent().get(self.url().replace("/mcp", path));
+        let mut answer = request.header("Authorization", format!("Bearer {token}")).call().unwrap();
+        (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
+    }
+
+    pub fn token(&self, user: &str) -> String {
+        self.ok(&["token", "create", user]).trim().to_owned()
+    }
+
+    pub fn set_policy(&self, text: &str) {
+        fs::write(self.elsewhere("policy"), text).unwrap();
+        fs::rename(self.elsewhere("policy"), self.home.join("policy.yaml")).unwrap();
     }
 
     /// Adds a tool. `fields` go over those of a manifest that only names an image.
@@ -229,6 +249,18 @@ impl Lab {
         format!("fumehood-{}", self.busy_sandboxes()[0].file_name().unwrap().display())
     }
 
+    /// Kills a sandbox from outside, if its tool has printed something.
+    pub fn kill_once_logged(&self, folder: &Path) {
+        if folder.join("log").metadata().is_ok_and(|log| log.len() > 0) {
+            let container = format!("fumehood-{}", folder.file_name().unwrap().display());
+            // It may have ended already.
+            let _ = Command::new("docker")
+                .args(["kill", &container])
+                .envs(self.env.iter().cloned())
+                .output();
+        }
+    }
+
     /// Lets every script that waits with [`WAIT`] go on.
     pub fn release(&self) {
         for folder in self.busy_sandboxes() {
@@ -261,6 +293,29 @@ impl Drop for Lab {
         }
         let _ = Command::new("chmod").arg("-R").arg("u+rwX").arg(self.folder.path()).output();
     }
+}
+
+pub fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+}
+
+pub fn require_root() {
+    assert!(rustix::process::geteuid().is_root(), "this test needs root");
+    supplies::images(&["hmmer"]);
+}
+
+/// A process that ends with the test.
+pub struct Daemon(pub Child);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub fn id(job: &Value) -> &str {

@@ -1,122 +1,19 @@
 //! Tests that need a dockerd of their own: GPU requests, an engine's restart, and userns-remap.
-//!
-//! There is no GPU. NVML and NVIDIA's hook are stand-ins, and the engine between them is real.
 
-use std::{
-    fs::{self, File},
-    os::unix::fs::PermissionsExt,
-    process::{Child, Command},
-};
+mod cards;
 
-use rustix::process::{Pid, Signal, kill_process};
+use std::fs;
+
 use serde_json::json;
 
 use crate::{
-    lab::{Lab, WAIT, assert_failure, assert_has, column, succeed, supplies, until},
+    lab::{
+        Lab, WAIT, assert_failure, assert_has, column,
+        engine::{Engine, start_with_stand_in_gpus},
+        supplies, until,
+    },
     mcp::STATELESS,
-    root::require_root,
 };
-
-/// dockerd turns its nvidia driver on when it finds this program, and runs it before each
-/// container that asks for a GPU. The stand-in leaves the card's name where the job can read it.
-const HOOK: &str = r#"#!/bin/sh
-bundle=$(sed 's/.*"bundle":"\([^"]*\)".*/\1/')
-inputs=$(grep -o '/[^"]*/sandboxes/[0-9a-f]*/in' "$bundle/config.json")
-grep -o 'NVIDIA_VISIBLE_DEVICES=[^"]*' "$bundle/config.json" | sort -u > "$inputs/hook"
-"#;
-
-struct Engine {
-    daemon: Option<Child>,
-    options: &'static [&'static str],
-    folder: tempfile::TempDir,
-}
-
-impl Engine {
-    fn start(options: &'static [&'static str]) -> Self {
-        require_root();
-        let folder = tempfile::tempdir().unwrap();
-        fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o755)).unwrap();
-        let hook = folder.path().join("nvidia-container-runtime-hook");
-        fs::write(&hook, HOOK).unwrap();
-        fs::set_permissions(hook, PermissionsExt::from_mode(0o755)).unwrap();
-        fs::write(folder.path().join("daemon.json"), "{}").unwrap();
-        let mut engine = Self { daemon: None, options, folder };
-        engine.resume();
-        engine
-    }
-
-    fn host(&self) -> String {
-        format!("unix://{}/docker.sock", self.folder.path().display())
-    }
-
-    fn resume(&mut self) {
-        let folder = self.folder.path().display();
-        let driver = succeed(Command::new("docker").args(["info", "--format", "{{.Driver}}"]));
-        let name = self.folder.path().file_name().unwrap().to_str().unwrap().replace('.', "");
-        let flags = format!(
-            "--data-root {folder}/data --exec-root {folder}/run --pidfile {folder}/pid --config-file {folder}/daemon.json \
-             --containerd-namespace {name} --bridge none --iptables=false --ip-forward=false --ip-masq=false -H {} --storage-driver {driver}",
-            self.host()
-        );
-        let log = self.folder.path().join("log");
-        // With subordinate ids of its own, in a mount namespace that ends with it.
-        let start = format!(
-            "printf '%s:200000:65536\\n' nobody nogroup > {folder}/ids; for f in subuid subgid; do mount --bind {folder}/ids /etc/$f; done; exec dockerd \"$@\""
-        );
-        let mut command = Command::new("unshare");
-        command.args(["--mount", "--propagation", "slave", "sh", "-ec", &start, "sh"]);
-        command
-            .args(flags.split_whitespace())
-            .args(self.options)
-            .stderr(File::create(&log).unwrap());
-        let mut daemon = command
-            .env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()))
-            .spawn()
-            .expect("this test needs dockerd");
-        until("the engine answers", || {
-            assert!(daemon.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
-            Command::new("docker")
-                .args(["-H", &self.host(), "info"])
-                .output()
-                .unwrap()
-                .status
-                .success()
-        });
-        self.daemon = Some(daemon);
-    }
-
-    fn stop(&mut self) {
-        if let Some(mut daemon) = self.daemon.take() {
-            let _ = kill_process(Pid::from_child(&daemon), Signal::TERM);
-            let _ = daemon.wait();
-        }
-    }
-
-    fn lab(&self, settings: &str) -> Lab {
-        let copy = format!("docker save fumehood/hmmer | docker -H {} load", self.host());
-        succeed(Command::new("sh").args(["-c", &copy]));
-        let mut lab = Lab::bare(settings);
-        lab.env.push(("DOCKER_HOST", self.host()));
-        lab
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
-
-fn start_with_stand_in_gpus(lab: &mut Lab, cards: u32) {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/nvml.c");
-    succeed(
-        Command::new("cc")
-            .args([&format!("-DCARDS={cards}"), "-shared", "-fPIC", source, "-o"])
-            .arg(lab.work.join("libnvidia-ml.so.1")),
-    );
-    lab.env.push(("LD_LIBRARY_PATH", lab.work.display().to_string()));
-    lab.start();
-}
 
 /// Checks the engine's own events for two containers on one card at once.
 fn count_exclusive_starts(lab: &Lab, since: &str) -> usize {
@@ -216,6 +113,11 @@ fn an_engine_without_the_toolkit_is_named_in_the_failure() {
         "NVIDIA Container Toolkit",
     );
     until("its container is gone", || lab.containers().is_empty());
+    let report = String::from_utf8(lab.command(&["doctor"]).output().unwrap().stdout).unwrap();
+    assert_has(
+        report.lines().find(|line| line.starts_with("FAULT    toolkit")).unwrap(),
+        "nvidia-ctk",
+    );
 }
 
 #[test]
@@ -233,6 +135,7 @@ fn jobs_wait_out_an_engines_restart() {
     until("it says why it waits", || {
         client.status(&later)["waiting_for"] == "the Docker engine to answer"
     });
+    assert_eq!(lab.get("/healthz", "").0, 503);
     engine.resume();
     until("both succeed", || {
         lab.release();
@@ -324,7 +227,9 @@ fn queued_jobs_cannot_overshoot_gpu_hours_and_a_drained_card_starts_none() {
     let refused = ada.run(&quick, json!({}));
     assert_failure(&refused, "quota_exceeded", "of your 0.001 GPU hours");
     assert_eq!(refused.get("task_id"), None);
-    assert_eq!(ada.run(&lab.script_tool("true", json!({})), json!({}))["state"], "succeeded");
+    let optional =
+        lab.script_tool("echo $NVIDIA_VISIBLE_DEVICES", json!({"resources": {"gpu": "optional"}}));
+    assert_eq!(ada.run(&optional, json!({}))["log_tail"], "void");
 
     assert_has(&lab.ok(&["user", "grant", "ada", "2"]), "2.001");
     assert_eq!(ada.call("check_gpu_status", json!({}))["quota"]["gpu_hours_per_month"], 2.001);
