@@ -217,10 +217,5 @@ fn backlog() {
         "list, nothing matches",
     ];
     names.into_iter().zip(times).for_each(|(name, times)| print_spread(name, times));
-    for command in ["usage", "audit"] {
-        let start = Instant::now();
-        lab.ok(&[command]);
-        println!("  fumehood {command} takes {:.0?}", start.elapsed());
-    }
     println!("  resident at its peak {:.1} MB", megabytes(&lab, "VmHWM"));
 }

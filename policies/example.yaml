@@ -19,3 +19,4 @@ tools:
     processes: 64     # threads count too
     shm: 16MiB        # /dev/shm, which counts against memory
     gpu: none         # none, optional or required
+    vram: 20GiB       # with a GPU, the least memory that its card may have

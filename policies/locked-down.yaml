@@ -11,4 +11,5 @@ groups:
     gpus: []
     max_running: 2
     max_queued: 50
+    max_storage: 20GiB
     requests_per_minute: 120

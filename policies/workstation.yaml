@@ -1,5 +1,5 @@
-# One machine and a few trusted people. Anyone with a token runs anything, and the limits only
-# catch an assistant that has got into a loop.
+# One machine and a few trusted people. Anyone with an account or a token runs anything, and the
+# limits only catch an assistant that has got into a loop.
 groups:
   everyone:
     members: ["*"]

@@ -78,8 +78,26 @@ CREATE TABLE attempts (
     ending TEXT
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX attempts_by_job ON attempts (job);
-CREATE INDEX attempts_by_owner ON attempts (owner, started_at);
 CREATE INDEX open_gpu_attempts ON attempts (owner) WHERE gpu IS NOT NULL AND ending IS NULL;
+
+-- The sums of the ended attempts that started on the UTC day that starts at `day`.
+CREATE TABLE daily_usage (
+    day INTEGER NOT NULL,
+    owner TEXT NOT NULL,
+    manifest TEXT NOT NULL,
+    jobs INTEGER NOT NULL,
+    charged INTEGER NOT NULL,
+    gpu_charged INTEGER NOT NULL,
+    PRIMARY KEY (day, owner, manifest)
+) STRICT, WITHOUT ROWID;
+CREATE TRIGGER attempt_ends AFTER UPDATE OF ending ON attempts WHEN new.ending != 'unused' BEGIN
+    INSERT INTO daily_usage
+        SELECT new.started_at - new.started_at % 86400000, new.owner, plan ->> '$.manifest',
+            new.ending = 'finished', new.charged, iif(new.gpu IS NULL, 0, new.charged)
+        FROM jobs WHERE number = new.job
+    ON CONFLICT DO UPDATE SET jobs = jobs + excluded.jobs, charged = charged + excluded.charged,
+        gpu_charged = gpu_charged + excluded.gpu_charged;
+END;
 
 -- What ended attempts on a GPU were charged in the UTC month that starts at `month`.
 CREATE TABLE gpu_months (

@@ -44,18 +44,14 @@ impl Store {
         Ok(rows?.pop().unwrap_or_default())
     }
 
-    /// For each user and manifest, of the ended runs that started in the period.
+    /// For each user and manifest, of the ended runs that started in the period, which is of whole days.
     pub fn usage(&self, period: &Period, user: Option<&User>) -> Result<Vec<UsageRow>> {
-        let of_user = if user.is_some() { "attempts.owner = ?3" } else { "?3 IS NULL" };
-        let sql = format!(
-            "SELECT attempts.owner, plan ->> '$.manifest', count(*) FILTER (WHERE ending = 'finished'),
-                total(charged) / 1000, total(charged) FILTER (WHERE attempts.gpu IS NOT NULL) / 1000
-            FROM attempts JOIN jobs ON number = job
-            WHERE {of_user} AND started_at >= ?1 AND started_at < ?2 AND ending != 'unused'
-            GROUP BY 1, 2 ORDER BY 1, 2"
-        );
+        let sql =
+            "SELECT owner, manifest, sum(jobs), total(charged) / 1000, total(gpu_charged) / 1000
+            FROM daily_usage WHERE day >= ?1 AND day < ?2 AND (?3 IS NULL OR owner = ?3)
+            GROUP BY 1, 2 ORDER BY 1, 2";
         let (since, until) = (period.since.as_millisecond(), period.until.as_millisecond());
-        self.read_at_length(&sql, params![since, until, user], |row| {
+        self.read_at_length(sql, params![since, until, user], |row| {
             Ok(UsageRow {
                 user: row.get(0)?,
                 tool: row.get(1)?,
