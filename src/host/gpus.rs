@@ -29,7 +29,7 @@ pub enum Condition {
 pub struct Gpus {
     nvml: Option<Nvml>,
     pub cards: Vec<Arc<Card>>,
-    pub has_driver: bool,
+    has_driver: bool,
     /// Why there are no cards, or fewer than the driver counts.
     pub problem: Option<String>,
     /// A card on which processes hold no more than this is idle.
@@ -60,6 +60,11 @@ impl Gpus {
             }
         }
         gpus
+    }
+
+    /// The problem, unless it is only that this host has no driver.
+    pub fn fault(&self) -> Option<&str> {
+        self.problem.as_deref().filter(|_| self.has_driver)
     }
 
     /// The driver's version, and the newest CUDA that it runs.

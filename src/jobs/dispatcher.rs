@@ -14,9 +14,9 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{Event, Jobs, Live, Snapshot, Wait, collect::Conclusion, run::Run};
+use super::{Event, Jobs, Live, Snapshot, Wait, collect::Conclusion, quota::in_no_group, run::Run};
 use crate::{
-    model::{Card, Failure, FailureKind, GpuId, JobId, SandboxId, Ticket, User},
+    model::{Card, Demand, Failure, FailureKind, GpuId, JobId, SandboxId, Ticket, User},
     sandbox::{RETRY_PAUSE, Spec},
     schedule::{Allowance, Place, Pool, Queues, Shares, Shortage},
     store::{Attempt, Hold, Unfinished},
@@ -103,6 +103,11 @@ impl Dispatcher {
     async fn keep_house(&mut self) {
         let free_disk = self.jobs.with(|jobs| jobs.sandboxes.folders.free_disk()).await;
         self.disk_is_low = free_disk.is_ok_and(|free| free < self.jobs.min_free_disk);
+        // With no card that they may use, their GPU jobs would never get a turn to fail in.
+        let has_left = |owner: &User| self.jobs.roster().rights(owner).is_in_no_group();
+        for ticket in self.queues.remove_those_of(has_left) {
+            self.conclude(ticket, Conclusion::failed(in_no_group()));
+        }
         if self.swept && self.survey.as_ref().is_none_or(JoinHandle::is_finished) {
             let mut cards = self.jobs.capacity.gpus.clone();
             cards.retain(|card| {
@@ -135,7 +140,7 @@ impl Dispatcher {
                 self.jobs.capacity.gpus.iter().find(|card| Some(&card.id) == attempt.gpu.as_ref());
             let share = Pool::of(job.ticket.demand, card.cloned());
             let run = self.begin(job.ticket, share, job.cancel_requested);
-            tokio::spawn(run.resume(sandbox, attempt));
+            tokio::spawn(run.resume(sandbox, attempt, self.jobs.uncounted.subscribe()));
         }
         let jobs = self.jobs.clone();
         tokio::spawn(async move {
@@ -196,8 +201,9 @@ impl Dispatcher {
         // A call may have been on its way when its user was disabled.
         if job.cancel_requested || self.jobs.is_held(&Hold::User(ticket.owner.clone())) {
             self.conclude(ticket, Conclusion::cancelled());
-        } else if self.jobs.capacity.lacks(ticket.demand).is_some() {
-            let message = "This server no longer has the CPUs, memory or GPU that the job was accepted with. Run it again.";
+        } else if self.jobs.capacity.lacks(Demand { gpu: false, ..ticket.demand }).is_some() {
+            // A job whose card is gone waits, since that is often a driver that needs a reboot.
+            let message = "This server no longer has the CPUs or the memory that the job was accepted with. Run it again.";
             let failure = Failure::new(FailureKind::Infrastructure, message);
             self.conclude(ticket, Conclusion::failed(failure));
         } else if job.waits_for.is_empty() {

@@ -51,6 +51,9 @@ pub struct Jobs {
     roster: Mutex<Roster>,
     /// With the fault of each card that was set aside.
     holds: Mutex<HashMap<Hold, Option<String>>>,
+    /// An attempt that ended while no server ran counts as still running until it is collected.
+    /// Each holds a receiver, and no job is judged by its owner's hours until they have gone.
+    uncounted: tokio::sync::watch::Sender<()>,
     boot: String,
     events: mpsc::UnboundedSender<Event>,
 }
@@ -77,6 +80,7 @@ impl Jobs {
             metrics: metrics::Metrics::new()?,
             alerted: Notify::new(),
             roster: Mutex::new(roster),
+            uncounted: Default::default(),
             boot: machine::boot_id()?,
             events,
         });

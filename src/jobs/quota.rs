@@ -42,6 +42,10 @@ impl GpuHours {
     }
 }
 
+pub(super) fn in_no_group() -> Failure {
+    Failure::new(FailureKind::Forbidden, "The policy no longer has you in any group.")
+}
+
 pub fn explain_storage(used: u64, most: u64) -> String {
     format!(
         "Your tasks' inputs and results take {} of your {}, which leaves no room for this. \
@@ -60,10 +64,7 @@ impl Jobs {
         let rights = self.roster().rights(owner);
         let exceeded = |message| Ok(Some(Failure::new(FailureKind::QuotaExceeded, message)));
         if rights.is_in_no_group() {
-            return Ok(Some(Failure::new(
-                FailureKind::Forbidden,
-                "The policy no longer has you in any group.",
-            )));
+            return Ok(Some(in_no_group()));
         }
         if demand.gpu
             && let hours = self.gpu_hours(owner)?
@@ -91,6 +92,7 @@ impl Jobs {
 
     /// Returns when the user's running jobs have used up their hours between them.
     pub(super) async fn until_hours_are_spent(self: &Arc<Self>, user: &User) {
+        self.uncounted.closed().await;
         let mut pause = Duration::from_millis(200);
         loop {
             tokio::time::sleep(pause).await;

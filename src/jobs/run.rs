@@ -65,8 +65,10 @@ impl Run {
         }
     }
 
-    pub async fn resume(self, sandbox: Sandbox, attempt: Attempt) {
+    pub async fn resume(self, sandbox: Sandbox, attempt: Attempt, uncounted: watch::Receiver<()>) {
         let job = self.jobs.load(&self.ticket).await;
+        let has_ended = attempt.gpu.is_some() && !sandbox.is_running().await;
+        let _uncounted = has_ended.then_some(uncounted);
         self.follow(job.plan, None, sandbox, attempt).await;
     }
 
@@ -74,6 +76,9 @@ impl Run {
         &self,
         more_to_come: usize,
     ) -> Result<(Plan, Spec, Sandbox, Attempt), Conclusion> {
+        if self.ticket.demand.gpu {
+            self.jobs.uncounted.closed().await;
+        }
         let ticket = self.ticket.clone();
         let job =
             self.jobs.insist(move |jobs| Ok((jobs.unfinished(&ticket)?, jobs.objection(&ticket)?)));

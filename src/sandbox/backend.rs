@@ -59,9 +59,11 @@ pub enum Exit {
 pub struct BackendError(pub String);
 
 impl BackendError {
-    /// Whether NVIDIA's hook couldn't find or open the card, which no other card would mind.
+    /// Whether NVIDIA's hook or CDI couldn't find or open the card, which no other card would mind.
     pub fn blames_card(&self) -> bool {
-        self.0.contains("nvidia-container-cli: device error")
+        ["nvidia-container-cli: device error", "CDI device injection failed"]
+            .iter()
+            .any(|sign| self.0.contains(sign))
     }
 }
 

@@ -190,6 +190,19 @@ impl Sandbox {
         }
     }
 
+    /// Waits for the engine to answer.
+    pub fn is_running(&self) -> impl Future<Output = bool> + use<> {
+        let (backend, id) = (self.sandboxes.backend.clone(), self.id.clone());
+        async move {
+            loop {
+                match backend.exit(&id).await {
+                    Ok(exit) => return exit.is_none(),
+                    Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
+                }
+            }
+        }
+    }
+
     /// Returns once the engine says that nothing runs in it. Its card is then free.
     pub async fn kill(&mut self) {
         self.stop(Duration::ZERO).await;

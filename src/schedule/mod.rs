@@ -114,6 +114,12 @@ impl Queues {
         Some(ticket)
     }
 
+    pub fn remove_those_of(&mut self, owners: impl Fn(&User) -> bool) -> Vec<Ticket> {
+        let queues = self.queues.extract_if(.., |(owner, ..), _| owners(owner));
+        let jobs = queues.flat_map(|(_, queue)| queue.jobs.into_values());
+        jobs.filter_map(|job| self.tickets.remove(&job)).collect()
+    }
+
     pub fn find(&self, job: &JobId) -> Option<(&Ticket, Place)> {
         let ticket = self.tickets.get(job)?;
         let users: HashSet<&User> = self.queues.keys().map(|(user, ..)| user).collect();

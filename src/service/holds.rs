@@ -43,7 +43,12 @@ impl Service {
     ) -> anyhow::Result<usize> {
         ensure!(user.is_person(), "that name is the server's own");
         self.with(move |service| {
-            service.jobs.set_hold(Hold::User(user.clone()), disabled)?;
+            // While a directory server is down, a Unix user goes by their number.
+            let number = uzers::get_user_by_name(user.as_str())
+                .and_then(|account| User::local(&account.uid().to_string()));
+            for name in number.into_iter().chain([user.clone()]) {
+                service.jobs.set_hold(Hold::User(name), disabled)?;
+            }
             let cancelled = if disabled { service.jobs.cancel_all(&user)? } else { 0 };
             let deadline = Instant::now() + CANCEL_PATIENCE;
             while disabled && service.store().has_unfinished(&user)? && Instant::now() < deadline {

@@ -264,7 +264,9 @@ fn explain(wait: Wait, place: Option<Place>, vram: u64) -> String {
         Wait::Behind(Obstacle::Short(Shortage::Memory)) => "running jobs to free memory",
         Wait::Behind(Obstacle::Short(Shortage::Cpus)) => "running jobs to free CPUs",
         Wait::Drained => "an admin to resume the server, which is drained",
-        Wait::NoCard => "an admin to resume a GPU that you may use",
+        Wait::NoCard => {
+            "an admin to resume a GPU that you may use, or to mend one or grant you one"
+        }
         Wait::Turn => "an earlier job to start",
         Wait::DiskSpace => "an admin to free disk space on the server",
     };

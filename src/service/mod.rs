@@ -45,7 +45,7 @@ use crate::{
     policy::{GpuChoice, Roster, Settings},
     sandbox::{Folders, Sandboxes, SpareLimits, ToolUser, docker::Docker},
     schedule::Pool,
-    store::Store,
+    store::{Alert, AlertEvent, Store},
 };
 pub use admin::Progress;
 pub use demo::EXAMPLES;
@@ -95,7 +95,12 @@ impl Service {
         let machine = Machine::measure()?;
         let mut gpus = Gpus::discover();
         if let Some(choices) = &settings.gpus {
-            gpus.cards = choose_cards(&gpus, choices).context("fumehood.yaml: gpus")?;
+            // A card that has failed mustn't keep the others idle.
+            let answers = |choice: &GpuChoice| {
+                gpus.fault().is_none() || gpus.cards.iter().any(|card| choice.names(card))
+            };
+            let choices = Vec::from_iter(choices.iter().filter(|choice| answers(choice)).cloned());
+            gpus.cards = choose_cards(&gpus, &choices).context("fumehood.yaml: gpus")?;
         }
         gpus.tolerated_vram = settings.tolerated_vram.0;
         let capacity = Pool {
@@ -106,6 +111,13 @@ impl Service {
 
         let store = Store::open(&home.store())
             .with_context(|| format!("can't open {}", home.store().display()))?;
+        if let Some(fault) = gpus.fault() {
+            let message = format!(
+                "{fault} Jobs that need it wait until it is mended and the server is restarted."
+            );
+            tracing::error!("{message}");
+            store.raise(&Alert::new(AlertEvent::GpuSetAside, message))?;
+        }
         let pins = store.pins()?.into_iter().collect();
         let roster = Roster {
             policy: rules.rules.policy.clone(),

@@ -5,12 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use jiff::Timestamp;
 
 use super::{Service, UPKEEP};
 use crate::{
-    model::{JobId, Refusal, Removal, User},
+    model::{JobId, Refusal, Removal, User, text},
     policy::Retention,
     sandbox::Folder,
     store::Kept,
@@ -84,6 +84,13 @@ impl Service {
     pub(super) fn transfer(&self, from: &User, to: &User) -> anyhow::Result<usize> {
         self.check_has_left(from)?;
         ensure!(to.is_person() && to != from, "expected another user to take them");
+        let total = self.store().stored_bytes(from)? + self.store().stored_bytes(to)?;
+        if let Some(most) = self.rules_for(to).rights.max_storage().filter(|most| total > *most) {
+            let (total, most) = (text::size(total), text::size(most));
+            bail!(
+                "{to} would then have {total}, and may have {most}. Raise their `max_storage` first"
+            );
+        }
         Ok(self.store().transfer(from, to)?)
     }
 

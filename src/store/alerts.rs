@@ -38,6 +38,10 @@ pub(super) fn raise(transaction: &Connection, alert: &Alert) -> rusqlite::Result
 }
 
 impl Store {
+    pub fn raise(&self, alert: &Alert) -> Result<()> {
+        self.write(|transaction| raise(transaction, alert))
+    }
+
     /// The oldest first, with their numbers.
     pub fn unsent_alerts(&self, most: u32) -> Result<Vec<(i64, Alert)>> {
         let sql = "SELECT number, alert FROM alerts ORDER BY number LIMIT ?";

@@ -15,16 +15,21 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+use super::places::Places;
+
 /// For a TLS handshake, and for the next request's headers.
 const PATIENCE: Duration = Duration::from_secs(75);
 
 pub async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
+    let mut places = Places::new();
     loop {
-        let (stream, _) = super::accepted(|| listener.accept()).await;
+        let (stream, peer) = super::accepted(|| listener.accept()).await;
+        let Some(place) = places.take(peer.ip()) else { continue };
         // Nagle's algorithm would hold a result back behind the progress before it.
         let _ = stream.set_nodelay(true);
         let (tls, router) = (tls.clone(), router.clone());
         tokio::spawn(async move {
+            let _place = place;
             let Some(tls) = tls else { return serve(stream, router).await };
             if let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(stream)).await {
                 serve(stream, router).await;

@@ -3,6 +3,7 @@
 mod connections;
 mod guards;
 mod http;
+mod places;
 mod sockets;
 pub mod tls;
 

@@ -1,7 +1,6 @@
 //! The Unix sockets. The kernel names the user at the other end.
 
 use std::{
-    collections::HashMap,
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
     path::Path,
@@ -14,9 +13,10 @@ use rmcp::{ServiceExt, transport::async_rw::AsyncRwTransport};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{UnixListener, UnixStream},
-    sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc},
+    sync::{Notify, mpsc},
 };
 
+use super::places::{Place, Places};
 use crate::{
     host::{blocking, machine::unix_user},
     mcp::server::Server,
@@ -28,9 +28,6 @@ use crate::{
 };
 
 const MAX_ADMIN_REQUEST_BYTES: u64 = 64 << 10;
-
-/// For each Unix user and socket, so that nobody can use up the server's descriptors.
-const MOST_CONNECTIONS: usize = 500;
 
 /// Whoever can enter `folder` can connect. What they may then ask is the service's to decide.
 pub fn bind(folder: &Path, socket: Socket) -> anyhow::Result<Listener> {
@@ -51,25 +48,21 @@ pub fn bind(folder: &Path, socket: Socket) -> anyhow::Result<Listener> {
         })
     };
     let socket = bind().with_context(|| format!("can't make a socket in {}", folder.display()))?;
-    Ok(Listener { socket, places: HashMap::new() })
+    Ok(Listener { socket, places: Places::new() })
 }
 
 pub struct Listener {
     socket: UnixListener,
-    places: HashMap<u32, Arc<Semaphore>>,
+    places: Places<u32>,
 }
 
 impl Listener {
-    /// Returns the peer's uid too, and its place, to be held until the connection ends.
-    async fn accept(&mut self) -> (UnixStream, u32, OwnedSemaphorePermit) {
+    /// Returns the peer's uid too.
+    async fn accept(&mut self) -> (UnixStream, u32, Place) {
         loop {
             let (stream, _) = super::accepted(|| self.socket.accept()).await;
             let Ok(uid) = stream.peer_cred().map(|peer| peer.uid()) else { continue };
-            let places = self
-                .places
-                .entry(uid)
-                .or_insert_with(|| Arc::new(Semaphore::new(MOST_CONNECTIONS)));
-            if let Ok(place) = places.clone().try_acquire_owned() {
+            if let Some(place) = self.places.take(uid) {
                 return (stream, uid, place);
             }
         }

@@ -111,6 +111,10 @@ fn a_leavers_results_are_transferred_or_purged_and_their_audit_trail_stays() {
     ada.submit(&lab.script_tool(WAIT, json!({})), json!({}));
     assert_has(&lab.fails(&["user", "transfer", "ada", "ben"]), "user disable ada");
     lab.ok(&["user", "disable", "ada"]);
+    lab.set_policy("groups: {lab: {members: ['*'], max_storage: 1MiB}}");
+    let bens = ben.run(&keeper(&lab), secret());
+    assert_has(&lab.fails(&["user", "transfer", "ada", "ben"]), "may have 1 MiB");
+    ben.call("delete_task", json!({"task_id": id(&bens)}));
     assert_eq!(lab.json(&["user", "transfer", "ada", "ben"])["transferred"], 2);
     assert_has(&ben.read(id(&job), "copy"), SECRET);
     assert!(

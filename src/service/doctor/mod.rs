@@ -139,10 +139,11 @@ impl Service {
             )
         });
         let problem = gpus.problem.as_ref().map(|problem| {
-            let health = if gpus.has_driver { Fault } else { Warning };
-            let fix = match gpus.has_driver {
-                true => "After a driver's upgrade, reboot. Otherwise see `nvidia-smi`",
-                false => "For GPU jobs, run `sudo ubuntu-drivers install --gpgpu` and reboot",
+            let (health, fix) = match gpus.fault() {
+                Some(_) => (Fault, "After a driver's upgrade, reboot. Otherwise see `nvidia-smi`"),
+                None => {
+                    (Warning, "For GPU jobs, run `sudo ubuntu-drivers install --gpgpu` and reboot")
+                }
             };
             health.of("driver", format!("{problem} {fix}."))
         });

@@ -121,3 +121,44 @@ fn doctor_compares_each_images_cuda_with_the_drivers_and_runs_a_job_on_a_card() 
     }
     assert_eq!(output.status.code(), Some(1));
 }
+
+#[test]
+#[ignore = "needs root and dockerd"]
+fn an_outage_costs_no_queued_job_and_no_gpu_hours() {
+    let engine = Engine::start(&[]);
+    let mut lab = engine.lab("gpus: [0, 1]");
+    lab.set_policy(
+        "groups: {lab: {members: [ada], gpu_hours_per_month: 1}, other: {members: [ben]}}",
+    );
+    start_with_stand_in_gpus(&mut lab, 2);
+    let [slow, quick] =
+        [&format!("echo up; {WAIT}"), "true"].map(|script| gpu_tool(&lab, script, "1GiB"));
+    let client = |lab: &Lab, user| lab.http_client(user, crate::mcp::STATELESS);
+    let running = client(&lab, "ada").submit(&slow, json!({}));
+    client(&lab, "ada").until_logged(&running, "up");
+    lab.ok(&["drain"]);
+    let [queued, bens] = ["ada", "ben"].map(|user| client(&lab, user).submit(&quick, json!({})));
+
+    // The driver doesn't answer after a restart.
+    lab.stop();
+    fs::write(lab.work.join("broken-9"), "").unwrap();
+    lab.start();
+    lab.ok(&["resume"]);
+    assert_has(&client(&lab, "ada").waiting_for(&queued), "mend");
+    assert_has(&lab.server_log(), "driver doesn't answer");
+    lab.set_policy("groups: {lab: {members: [ada], gpu_hours_per_month: 1}}");
+    assert_failure(&client(&lab, "ben").result(&bens), "forbidden", "no longer has you");
+
+    // The running job ends, and no server runs for two hours.
+    let container = lab.busy_container();
+    lab.stop();
+    lab.release();
+    lab.docker(&["wait", &container]);
+    let store = rusqlite::Connection::open(lab.home.join("store.db")).unwrap();
+    store.execute("UPDATE attempts SET started_at = started_at - 7200000", []).unwrap();
+    fs::remove_file(lab.work.join("broken-9")).unwrap();
+    lab.start();
+    for job in [running, queued] {
+        assert_eq!(client(&lab, "ada").result(&job)["state"], "succeeded");
+    }
+}
