@@ -3,7 +3,8 @@ description: |
   Find the homologues of one protein, or of thousands, in a database on this server. Use it to
   learn what an unknown protein is, which domains it has, or who its relatives are. Not for DNA
   (translate it first), and not for accessions or names: give the residues. No sequence leaves
-  the server.
+  the server. With a structure as its query, it searches a database of structures by shape, which
+  finds remoter relatives. A TM-score over 0.5 means the same fold.
 
   The result has the top `hits`, best first, and under `queries` the best hit for each region of
   the query and the regions with none. Read the regions before you conclude anything: top hits
@@ -18,7 +19,7 @@ input_schema:
     query:
       type: string
       file: protein_queries
-      description: Protein residues, or FASTA with one or many records. Chains joined by ':' are searched apart.
+      description: Protein residues, FASTA with one or many records, or a PDB or mmCIF file. Each chain is searched apart.
     database:
       type: string
       description: The database to search. list_databases describes them.

@@ -13,13 +13,14 @@ use crate::{
 pub type Arguments = Map<String, Value>;
 
 /// JSON Schema ignores a keyword that it doesn't know, and with it a misspelt limit.
-const KEYWORDS: [&str; 21] = [
+const KEYWORDS: [&str; 22] = [
     "type",
     "description",
     "title",
     "examples",
     "default",
     "file",
+    "same_as",
     "enum",
     "const",
     "minimum",
@@ -44,8 +45,13 @@ const MAX_VALUE_BYTES: usize = 100_000;
 pub enum FileKind {
     Any,
     ProteinFasta,
-    /// As `ProteinFasta`, with records renamed for a search engine.
+    /// As `ProteinFasta` or `Structure`, with records renamed for a search engine.
     ProteinQueries,
+    /// Chains to be folded together.
+    ProteinComplex,
+    A3m,
+    /// A folder with a PDB file of each protein chain.
+    Structure,
 }
 
 #[derive(Default, Deserialize)]
@@ -99,12 +105,27 @@ impl Schema {
                 .map_err(|message| Fault::new(&["input_schema", name], message))?;
             schema.validators.push((name.clone(), validator));
         }
+        for (alias, name) in schema.aliases() {
+            if !schema.properties.contains_key(name) {
+                return Err(Fault::new(
+                    &["input_schema", alias],
+                    format!("same_as: {name} is not a property"),
+                ));
+            }
+        }
         match schema.required.iter().find(|name| !schema.properties.contains_key(*name)) {
             Some(name) => {
                 Err(Fault::new(&["input_schema", "required"], format!("{name} is not a property")))
             }
             None => Ok(schema),
         }
+    }
+
+    /// Each argument that is only a second name, with the one that it stands for.
+    pub fn aliases(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.properties.iter().filter_map(|(alias, property)| {
+            Some((alias.as_str(), property.get("same_as")?.as_str()?))
+        })
     }
 
     pub fn file_kind(&self, argument: &str) -> Option<FileKind> {

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::CommandTemplate;
+use super::{CommandTemplate, Layout};
 use crate::{
     formats::yaml::Fault,
     model::{Name, Output, Resources},
@@ -23,6 +23,9 @@ pub struct DatabaseSection {
     adopt: Option<AdoptSection>,
     #[serde(default)]
     prepare: Vec<PrepareSection>,
+    #[serde(default)]
+    pub layouts: Vec<Layout>,
+    pub unless: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -72,13 +75,7 @@ impl Recipe {
 
     /// Status 0 alone would leave an empty index in use for good.
     pub fn output() -> Output {
-        Output {
-            path: format!("{}*", Self::PREFIX),
-            optional: false,
-            parse: None,
-            queries: None,
-            alignments: None,
-        }
+        Output { path: format!("{}*", Self::PREFIX), ..Output::default() }
     }
 
     /// The size of what it makes, for a source of this size.

@@ -2,12 +2,18 @@
 
 mod arguments;
 mod database;
+mod layout;
 mod manifest;
+mod steps;
+mod suitability;
 mod template;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path},
+};
 
 use include_dir::{Dir, include_dir};
 use indexmap::IndexMap;
@@ -18,8 +24,11 @@ use crate::{
 };
 pub use arguments::{Arguments, FileKind, Schema, coerce};
 pub use database::{Adoption, DATABASE, Recipe};
+pub use layout::{Layout, WEIGHTS, Weights};
 pub use manifest::Manifest;
 use manifest::ManifestFile;
+pub use steps::StepRule;
+pub use suitability::Facts;
 pub use template::CommandTemplate;
 
 /// The shipped Dockerfiles and manifests.
@@ -31,6 +40,10 @@ pub struct Tool {
     pub description: String,
     /// The argument that picks a manifest, if there can be several.
     pub choose_by: Option<String>,
+    /// The field of a result that names the manifest that was picked.
+    pub reported_as: String,
+    /// Whether only other manifests can run it, as one of their steps.
+    pub step_only: bool,
     /// The arguments that all of its manifests take.
     pub schema: Schema,
     pub manifests: Vec<Manifest>,
@@ -52,8 +65,18 @@ impl Catalog {
         let mut files: Vec<_> = files.into_values().collect();
         // A tool must be there before the manifests that stand behind it.
         files.sort_by_key(|(file, _)| file.choose_by.is_none());
+        let documents: BTreeMap<Name, &Document> =
+            files.iter().map(|(file, document)| (file.name.clone(), *document)).collect();
         for (file, document) in files {
             errors.extend(catalog.add(file).err().map(|fault| document.error(fault)));
+        }
+        for manifest in catalog.manifests() {
+            errors.extend(
+                catalog
+                    .check_steps(manifest)
+                    .err()
+                    .map(|fault| documents[&manifest.name].error(fault)),
+            );
         }
         if errors.is_empty() { Ok(catalog) } else { Err(errors) }
     }
@@ -71,6 +94,8 @@ impl Catalog {
             name: file.name.clone(),
             description: file.description.trim().to_owned(),
             choose_by: file.choose_by.clone(),
+            reported_as: file.reported_as.clone().unwrap_or_else(|| "engine".into()),
+            step_only: file.step_only,
             schema: Schema::default(),
             manifests: Vec::new(),
         };
@@ -83,17 +108,45 @@ impl Catalog {
         Ok(())
     }
 
+    fn check_steps(&self, manifest: &Manifest) -> Result<(), Fault> {
+        let mut seen = vec![crate::model::Step::MAIN];
+        for (key, rules) in [("before", &manifest.before), ("after", &manifest.after)] {
+            for StepRule { tool, .. } in rules {
+                let is_plain = |step: &Tool| {
+                    step.manifests.iter().all(|own| own.before.is_empty() && own.after.is_empty())
+                };
+                if seen.contains(&tool.as_str()) || !self.step(tool).is_some_and(is_plain) {
+                    let expected = "expected a manifest with `step_only: true` and no steps of its own, named once";
+                    return Err(Fault::new(&[key], format!("{tool}: {expected}")));
+                }
+                seen.push(tool.as_str());
+            }
+        }
+        Ok(())
+    }
+
+    /// Those that a client can call.
     pub fn tools(&self) -> impl Iterator<Item = &Tool> {
-        self.tools.values()
+        self.tools.values().filter(|tool| !tool.step_only)
     }
 
     pub fn tool(&self, name: &str) -> Option<&Tool> {
-        self.tools.get(&name.parse::<Name>().ok()?)
+        self.tools.get(&name.parse::<Name>().ok()?).filter(|tool| !tool.step_only)
+    }
+
+    pub fn step(&self, name: &Name) -> Option<&Tool> {
+        self.tools.get(name).filter(|tool| tool.step_only)
     }
 
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
-        self.tools().flat_map(|tool| &tool.manifests)
+        self.tools.values().flat_map(|tool| &tool.manifests)
     }
+}
+
+fn is_plain_path(path: &str) -> bool {
+    let parts = Path::new(path).components();
+    parts.clone().all(|part| matches!(part, Component::Normal(_)))
+        && parts.count() == path.split('/').count()
 }
 
 fn read_files<'a>(

@@ -38,12 +38,25 @@ pub fn is_identifier(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-pub fn evaluate_number(expression: &str, context: &Value) -> Result<i64, String> {
+pub fn evaluate(expression: &str, context: &Arguments) -> Result<minijinja::Value, String> {
     let engine: &Environment = &ENGINE;
     let value =
         engine.compile_expression(expression).and_then(|compiled| compiled.eval(Serde(context)));
-    let number = value.map_err(|error| error.to_string())?.as_i64();
-    number.ok_or_else(|| "expected an expression that gives a whole number".into())
+    value.map_err(|error| error.to_string())
+}
+
+pub fn fill_in(text: &str, context: &Arguments) -> Result<String, String> {
+    ENGINE.render_str(text, Serde(context)).map_err(|error| error.to_string())
+}
+
+/// The first name in an expression that is not one of `known`.
+pub fn unknown_name(
+    expression: &str,
+    known: impl Fn(&str) -> bool,
+) -> Result<Option<String>, String> {
+    let engine: &Environment = &ENGINE;
+    let compiled = engine.compile_expression(expression).map_err(|error| error.to_string())?;
+    Ok(compiled.undeclared_variables(false).into_iter().find(|name| !known(name)))
 }
 
 /// Where the script is, if the command hands one to a shell with `-c`.
@@ -79,7 +92,7 @@ impl CommandTemplate {
                 let template = ENGINE.template_from_str(&source);
                 let template = template.map_err(|error| format!("{source:?}: {error}"))?;
                 uses.extend(template.undeclared_variables(false));
-                let known = ["resources.cpus", "resources.memory_mib"];
+                let known = ["resources.cpus", "resources.memory_mib", "resources.gpu"];
                 let mut fields = template.undeclared_variables(true).into_iter();
                 if let Some(field) = fields
                     .find(|name| name.starts_with("resources.") && !known.contains(&name.as_str()))
@@ -113,13 +126,17 @@ impl CommandTemplate {
         Ok(Self(elements))
     }
 
+    pub fn arguments(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().flat_map(|element| &element.uses)
+    }
+
     pub fn render(
         &self,
         arguments: &Arguments,
         resources: &Resources,
     ) -> Result<Vec<String>, Refusal> {
         let mut context = arguments.clone();
-        let limits = json!({"cpus": resources.threads(), "memory_mib": resources.memory >> 20});
+        let limits = json!({"cpus": resources.threads(), "memory_mib": resources.memory >> 20, "gpu": resources.gpu});
         context.insert("resources".into(), limits);
         let mut command = Vec::new();
         for element in &self.0 {

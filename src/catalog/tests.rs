@@ -31,7 +31,9 @@ fn argv(command: &str, arguments: Value) -> Result<Vec<String>, String> {
 #[test]
 fn the_shipped_manifests_are_valid() {
     let catalog = Catalog::read(&[]).unwrap_or_else(|errors| panic!("{errors:#?}"));
-    assert_eq!(catalog.tool("run_homology_search").unwrap().manifests.len(), 6);
+    assert_eq!(catalog.tool("run_homology_search").unwrap().manifests.len(), 8);
+    assert_eq!(catalog.tool("run_structure_prediction").unwrap().manifests.len(), 5);
+    assert!(catalog.tool("find_msa").is_none());
     for manifest in catalog.manifests() {
         assert!(shipped_images().any(|name| manifest.image == format!("fumehood/{name}")));
     }
@@ -107,6 +109,19 @@ fn a_bad_manifest_is_reported_with_its_line() {
             "t.yaml:7: input_schema.n: unknown keyword minimun",
         ),
         ("command: [p]\nbehind: nothing", "t.yaml:5: behind: expected"),
+        ("command: [p]\nafter: [{tool: hmmer}]", "t.yaml:5: after: hmmer: expected"),
+        (
+            "command: [p]\nafter: [{tool: openmm, when: relax}]",
+            "t.yaml:5: after: relax is not an argument",
+        ),
+        (
+            "command: [p]\nchecks: [{holds: residue < 9, message: m}]",
+            "t.yaml:5: checks: residue is not one of",
+        ),
+        (
+            "command: [p, '{{ n }}']\npreload: true\ninput_schema: {properties: {n: {type: integer}}}",
+            "t.yaml:5: preload: the command starts",
+        ),
     ] {
         let message = read(rest).err().unwrap();
         assert!(message.starts_with(expected), "{message}");

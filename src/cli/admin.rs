@@ -91,7 +91,9 @@ pub fn stop(home: &Home, output: Output) -> anyhow::Result<()> {
 
 pub fn image(home: &Home, command: ImageCommand, output: Output) -> anyhow::Result<()> {
     match command {
-        ImageCommand::Build { names } => ask(home, &Request::BuildImages { names })?,
+        ImageCommand::Build { names, cuda, base } => {
+            ask(home, &Request::BuildImages { names, cuda, base })?
+        }
         ImageCommand::Pin { image } => drop(ask::<ImageId>(home, &Request::PinImage { image })?),
         ImageCommand::List => {}
     }
@@ -111,6 +113,9 @@ pub fn database(home: &Home, command: DatabaseCommand, output: Output) -> anyhow
         DatabaseCommand::Add { name, path, description } => {
             let path = std::path::absolute(path)?;
             vec![ask(home, &Request::AddDatabase { name, path, description })?]
+        }
+        DatabaseCommand::Fetch { name, sha256 } => {
+            vec![ask(home, &Request::FetchDatabase { name, sha256 })?]
         }
         DatabaseCommand::Prepare { name, engine, yes } => {
             prepare(home, &name, &engine, yes)?;
@@ -158,9 +163,16 @@ fn describe_databases(databases: &[DatabaseRow]) -> String {
         databases.iter().map(row),
     )];
     for DatabaseRow {
-        name, formats, engines, engines_needing_preparation: later, problem, ..
+        name,
+        formats,
+        engines,
+        engines_needing_preparation: later,
+        problem,
+        notes,
+        ..
     } in databases
     {
+        lines.extend(notes.iter().cloned());
         lines.extend(match problem {
             Some(problem) => Some(format!("{name} can't be used: {problem}.")),
             None if !later.is_empty() => Some(format!(

@@ -95,6 +95,9 @@ pub enum Command {
         /// Also send a test alert to the webhook
         #[arg(long)]
         alert: bool,
+        /// Also fold a known protein with each installed model, and check the result
+        #[arg(long)]
+        fold: bool,
     },
     /// Set up a shared server: its user, its home and a systemd unit. Run it again to upgrade
     #[cfg(server)]
@@ -179,10 +182,17 @@ pub enum JobCommand {
 
 #[derive(Subcommand)]
 pub enum ImageCommand {
-    /// Build shipped images (hmmer, diamond, mmseqs2, blast), and pin each as fumehood/NAME
+    /// Build shipped images, and pin each as fumehood/NAME. `image list` has their names
+    #[command(after_help = "Example: fumehood image build hmmer esmfold openmm")]
     Build {
         #[arg(required = true)]
         names: Vec<String>,
+        /// Build for GPUs, even if this host has none
+        #[arg(long)]
+        cuda: bool,
+        /// Build on this image instead of the pinned one
+        #[arg(long, value_name = "IMAGE")]
+        base: Option<String>,
     },
     /// Move an image's pin to what its tag names now
     Pin { image: String },
@@ -196,11 +206,19 @@ pub enum DatabaseCommand {
     #[command(after_help = "Example: fumehood db add swissprot /data/uniprot_sprot.fasta.gz")]
     Add {
         name: Name,
-        /// A FASTA or HMM file; a BLAST, DIAMOND or MMseqs2 database; or a folder
+        /// A FASTA or HMM file; a prebuilt database; or a folder of structures, weights or anything else
         path: PathBuf,
         /// What it holds. Assistants choose a database by this
         #[arg(long)]
         description: Option<String>,
+    },
+    /// Download and register swissprot, pfam, pdb, or the weights esmfold, alphafold, boltz or prostt5
+    #[command(after_help = "Example: fumehood db fetch swissprot")]
+    Fetch {
+        name: Name,
+        /// The checksum that its largest file must have
+        #[arg(long)]
+        sha256: Option<String>,
     },
     /// Index a database for an engine. Small ones are indexed on first use without this
     Prepare {

@@ -13,9 +13,9 @@ use crate::{
     },
 };
 
-pub async fn run(home: &Home, alert: bool, output: Output) -> anyhow::Result<ExitCode> {
+pub async fn run(home: &Home, request: Request, output: Output) -> anyhow::Result<ExitCode> {
     let findings: Vec<Finding> = match local::connect(home, Socket::Admin) {
-        Ok(_) => ask(home, &Request::Doctor { alert })?,
+        Ok(_) => ask(home, &request)?,
         Err(error) => without_server(home, error).await,
     };
     let healthy = findings.iter().all(|finding| finding.health != Health::Fault);

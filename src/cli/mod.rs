@@ -11,6 +11,7 @@ mod jobs;
 mod people;
 mod queue;
 mod record;
+mod results;
 mod run;
 #[cfg(server)]
 mod serve;
@@ -59,7 +60,13 @@ fn execute(command: Command, url: Option<Url>, output: Output) -> anyhow::Result
             "this command works only on the server itself. Leave out --url and FUMEHOOD_URL"
         ),
         Command::Demo => return block_on(demo::run(home, output)),
-        Command::Doctor { alert } => return block_on(doctor::run(&home, alert, output)),
+        Command::Doctor { alert, fold } => {
+            return block_on(doctor::run(
+                &home,
+                crate::model::admin::Request::Doctor { alert, fold },
+                output,
+            ));
+        }
         #[cfg(server)]
         Command::Serve { listen, own_session } => return serve::serve(&home, listen, own_session),
         #[cfg(server)]

@@ -7,8 +7,9 @@ use std::{
 
 use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use super::results;
 use crate::model::{
     JobState, JobView,
     text::{self, printable},
@@ -89,14 +90,6 @@ pub fn plain(value: &Value) -> String {
     }
 }
 
-fn range(value: &Value) -> String {
-    format!("{}-{}", value[0], value[1])
-}
-
-fn evalue(value: &Value) -> String {
-    format!("{:.1e}", value.as_f64().unwrap_or_default())
-}
-
 fn describe_job(view: &JobView) -> String {
     let mut heading = format!("{} {}: {}", view.tool, view.task_id, view.activity());
     if let Some(usage) = view.usage {
@@ -108,7 +101,10 @@ fn describe_job(view: &JobView) -> String {
     }
     match &view.result {
         Some(result) if result.contains_key("total_hits") && result.contains_key("queries") => {
-            parts.extend(describe_hits(result))
+            parts.extend(results::describe_hits(result))
+        }
+        Some(result) if result.contains_key("trust") => {
+            parts.extend(results::describe_structure(result))
         }
         Some(result) => parts.extend(result.iter().map(|(name, value)| match value {
             Value::String(text) => format!("{name}: {}", text.trim_end()),
@@ -134,50 +130,4 @@ fn describe_job(view: &JobView) -> String {
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
-}
-
-fn describe_hits(result: &Map<String, Value>) -> Vec<String> {
-    let result = Value::from(result.clone());
-    let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let [total, engine, database] =
-        ["total_hits", "engine", "database"].map(|key| plain(&result[key]));
-    let hits = if total == "1" { "hit" } else { "hits" };
-    let mut parts = vec![format!("{total} {hits} from {engine} in {database}")];
-    let hits = items(&result["hits"]).into_iter().map(|hit| {
-        [
-            plain(&hit["query"]),
-            plain(&hit["target"]),
-            evalue(&hit["evalue"]),
-            plain(&hit["bits"]),
-            plain(&hit["identity_percent"]),
-            range(&hit["query_range"]),
-            text::shorten(&plain(&hit["description"]), 60),
-        ]
-    });
-    if total != "0" {
-        parts.push(table(
-            ["QUERY", "TARGET", "E-VALUE", "BITS", "IDENTITY%", "RANGE", "DESCRIPTION"],
-            hits,
-        ));
-    }
-    let mut regions = Vec::new();
-    for query in items(&result["queries"]) {
-        let row = |range: &Value, best: String, description: String| {
-            [plain(&query["query"]), self::range(range), best, description]
-        };
-        for region in items(&query["regions"]) {
-            regions.push(row(
-                &region["range"],
-                plain(&region["target"]),
-                text::shorten(&plain(&region["description"]), 60),
-            ));
-        }
-        regions.extend(
-            items(&query["regions_without_hits"])
-                .iter()
-                .map(|range| row(range, "none".into(), String::new())),
-        );
-    }
-    parts.push(table(["QUERY", "REGION", "BEST HIT", "DESCRIPTION"], regions));
-    parts
 }

@@ -73,7 +73,7 @@ fn check_profiles(text: &str) -> Result<(), CollectionError> {
 fn check_sequences(text: &str) -> Result<bool, CollectionError> {
     let mut tidy = true;
     let mut residues = String::new();
-    for (index, line) in fasta::lines(text).enumerate() {
+    for (index, line) in super::lines(text).enumerate() {
         if let Some(header) = line.strip_prefix('>') {
             tidy &= !header.starts_with(' ') && !header.contains('\t');
             continue;

@@ -59,7 +59,11 @@ impl Document {
                     .map_or(&*rendered, |(message, _)| message)
                     .replace("string scalar", "text. Put quotes around any that starts with {")
                     .replace("sequence start", "a list, such as [a, b]")
-                    .replace("mapping start", "keys and values"),
+                    .replace("mapping start", "keys and values")
+                    .replace(
+                        "cannot deserialize null into string; use Option<String>",
+                        "expected text. Put quotes around any that starts with !",
+                    ),
             }
         })
     }

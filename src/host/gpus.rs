@@ -82,14 +82,17 @@ impl Gpus {
         })
     }
 
-    /// Blocks, for seconds if the card has failed.
-    pub fn condition(&self, card: &Card) -> Condition {
-        let examined =
-            self.nvml.as_ref().map_or(Ok(Condition::Idle), |nvml| self.examine(nvml, card));
+    /// Blocks, for seconds if the card has failed. `has_own` says that one process there is a
+    /// preloaded tool. NVML's process ids are the host's, which the server may not be able to see.
+    pub fn condition(&self, card: &Card, has_own: bool) -> Condition {
+        let examined = self
+            .nvml
+            .as_ref()
+            .map_or(Ok(Condition::Idle), |nvml| self.examine(nvml, card, has_own));
         examined.unwrap_or_else(|error| Condition::Failed(format!("the driver says: {error}")))
     }
 
-    fn examine(&self, nvml: &Nvml, card: &Card) -> Result<Condition, NvmlError> {
+    fn examine(&self, nvml: &Nvml, card: &Card, has_own: bool) -> Result<Condition, NvmlError> {
         let device = nvml.device_by_uuid(card.id.as_str())?;
         let errors = device.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile);
         if let errors @ 1.. = where_known(errors)? {
@@ -104,7 +107,12 @@ impl Gpus {
             UsedGpuMemory::Used(bytes) => bytes.max(1),
             UsedGpuMemory::Unavailable => card.memory,
         });
-        Ok(if held.sum::<u64>() > self.tolerated_vram { Condition::InUse } else { Condition::Idle })
+        let own = held.clone().max().filter(|_| has_own).unwrap_or(0);
+        Ok(if held.sum::<u64>() - own > self.tolerated_vram {
+            Condition::InUse
+        } else {
+            Condition::Idle
+        })
     }
 }
 

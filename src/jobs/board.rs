@@ -15,6 +15,8 @@ const KEPT_LINES: usize = 100;
 pub struct Live {
     /// `None` while it is queued.
     pub stage: Option<&'static str>,
+    /// What its tool is doing, where its manifest says.
+    pub activity: Option<String>,
     pub finished: bool,
     /// How many log lines there have been.
     pub lines: u64,
@@ -26,6 +28,10 @@ impl Live {
     pub const RUNNING: &str = "running";
     /// The stage of a job that can't get a sandbox.
     pub const NO_ENGINE: &str = "the Docker engine to answer";
+
+    pub(super) fn leave_sandbox(&mut self) {
+        (self.stage, self.activity) = (None, None);
+    }
 
     pub fn push(&mut self, line: &str) {
         self.lines += 1;
@@ -58,6 +64,16 @@ impl Board {
 
     pub fn stage(&self, job: &JobId) -> Option<&'static str> {
         self.0.lock().unwrap().get(job)?.borrow().stage
+    }
+
+    /// Its stage, or what its tool is doing.
+    pub fn activity(&self, job: &JobId) -> Option<String> {
+        let feeds = self.0.lock().unwrap();
+        let live = feeds.get(job)?.borrow();
+        live.activity
+            .clone()
+            .filter(|_| live.stage == Some(Live::RUNNING))
+            .or(live.stage.map(str::to_owned))
     }
 
     pub fn finish(&self, job: &JobId) {

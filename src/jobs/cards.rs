@@ -11,9 +11,9 @@ use crate::{
 
 impl Jobs {
     /// A card that has failed is set aside.
-    pub(super) async fn examine(self: &Arc<Self>, card: &Arc<Card>) -> Condition {
+    pub(super) async fn examine(self: &Arc<Self>, card: &Arc<Card>, has_own: bool) -> Condition {
         let examined = card.clone();
-        let condition = self.with(move |jobs| jobs.gpus.condition(&examined)).await;
+        let condition = self.with(move |jobs| jobs.gpus.condition(&examined, has_own)).await;
         if let Condition::Failed(fault) = &condition {
             self.set_aside(card, fault).await;
         }
@@ -23,7 +23,8 @@ impl Jobs {
     /// For cards that no job has.
     pub(super) async fn survey(self: Arc<Self>, cards: Vec<Arc<Card>>) {
         for card in cards {
-            let in_use = self.examine(&card).await == Condition::InUse;
+            let has_own = self.sandboxes.has_preloaded_spare(&card.id);
+            let in_use = self.examine(&card, has_own).await == Condition::InUse;
             self.send(Event::UsedOutside(card, in_use));
         }
     }

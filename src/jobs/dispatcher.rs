@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{Event, Jobs, Live, Snapshot, Wait, collect::Conclusion, quota::in_no_group, run::Run};
 use crate::{
-    model::{Card, Demand, Failure, FailureKind, GpuId, JobId, SandboxId, Ticket, User},
+    model::{Card, Demand, Failure, FailureKind, GpuId, JobId, Ticket, User},
     sandbox::{RETRY_PAUSE, Spec},
     schedule::{Allowance, Place, Pool, Queues, Shares, Shortage},
     store::{Attempt, Hold, Unfinished},
@@ -92,7 +92,7 @@ impl Dispatcher {
                     self.keep_house().await;
                     if Instant::now() >= next_sweep {
                         next_sweep = Instant::now() + SWEEP_EVERY;
-                        tokio::spawn(sweep(self.jobs.clone()));
+                        tokio::spawn(self.jobs.clone().sweep());
                         tokio::spawn(self.save_shares());
                     }
                 }
@@ -101,6 +101,7 @@ impl Dispatcher {
     }
 
     async fn keep_house(&mut self) {
+        self.jobs.sandboxes.trim_spares();
         let free_disk = self.jobs.with(|jobs| jobs.sandboxes.folders.free_disk()).await;
         self.disk_is_low = free_disk.is_ok_and(|free| free < self.jobs.min_free_disk);
         // With no card that they may use, their GPU jobs would never get a turn to fail in.
@@ -144,7 +145,7 @@ impl Dispatcher {
         }
         let jobs = self.jobs.clone();
         tokio::spawn(async move {
-            while !sweep(jobs.clone()).await {
+            while !jobs.clone().sweep().await {
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
             jobs.send(Event::Swept);
@@ -166,6 +167,9 @@ impl Dispatcher {
             Event::UsedOutside(card, _) if self.used.gpus.contains(&card) => {}
             Event::UsedOutside(card, false) => self.used_outside.retain(|other| *other != card),
             Event::UsedOutside(card, true) | Event::Intruded(card) => {
+                self.jobs.sandboxes.discard_spares_if(|spec| {
+                    spec.preload.is_some() && spec.gpu.as_ref() == Some(&card.id)
+                });
                 self.used_outside.retain(|other| *other != card);
                 self.used_outside.push(card);
             }
@@ -199,7 +203,9 @@ impl Dispatcher {
     fn accept(&mut self, job: Unfinished) {
         let ticket = job.ticket;
         // A call may have been on its way when its user was disabled.
-        if job.cancel_requested || self.jobs.is_held(&Hold::User(ticket.owner.clone())) {
+        let cancelled =
+            job.cancel_requested || self.jobs.is_held(&Hold::User(ticket.owner.clone()));
+        if cancelled && !ticket.is_whole() {
             self.conclude(ticket, Conclusion::cancelled());
         } else if self.jobs.capacity.lacks(Demand { gpu: false, ..ticket.demand }).is_some() {
             // A job whose card is gone waits, since that is often a driver that needs a reboot.
@@ -207,7 +213,7 @@ impl Dispatcher {
             let failure = Failure::new(FailureKind::Infrastructure, message);
             self.conclude(ticket, Conclusion::failed(failure));
         } else if job.waits_for.is_empty() {
-            self.queues.push(ticket);
+            self.unblock(ticket);
         } else {
             for other in &job.waits_for {
                 self.dependents.entry(other.clone()).or_default().push(ticket.job.clone());
@@ -216,7 +222,18 @@ impl Dispatcher {
         }
     }
 
+    fn unblock(&mut self, ticket: Ticket) {
+        match ticket.is_whole() {
+            true => drop(tokio::spawn(self.jobs.clone().conclude_whole(ticket))),
+            false => self.queues.push(ticket),
+        }
+    }
+
     fn cancel(&mut self, job: &JobId) {
+        // It ends when its steps have, and they are cancelled too.
+        if self.blocked.get(job).is_some_and(|(ticket, _)| ticket.is_whole()) {
+            return;
+        }
         let blocked = self.blocked.remove(job).map(|(ticket, _)| ticket);
         if let Some(ticket) =
             blocked.or_else(|| self.resting.remove(job)).or_else(|| self.queues.remove(job))
@@ -239,20 +256,25 @@ impl Dispatcher {
 
     fn finished(&mut self, job: &JobId, spec: Option<Spec>) {
         self.end_run(job);
+        // While jobs wait, the engine's time is better spent on their own sandboxes. A loaded
+        // model saves far more, so only a job that may want its card counts against it.
+        let is_worthwhile = |spec: &Spec| match spec.preload.is_some() && spec.gpu.is_some() {
+            true => !self.queues.any_needs_gpu(),
+            false => self.queues.waiting() == 0,
+        };
+        if let Some(spec) =
+            spec.filter(|spec| is_worthwhile(spec) && self.admits(spec.gpu.as_ref()))
+        {
+            self.jobs.sandboxes.keep_spares(&spec, 1, false);
+        }
         // A job whose input failed finds that out as it starts.
         for dependent in self.dependents.remove(job).unwrap_or_default() {
             if let Some((ticket, waits)) = self.blocked.remove(&dependent) {
                 match waits {
-                    1 => self.queues.push(ticket),
+                    1 => self.unblock(ticket),
                     _ => drop(self.blocked.insert(dependent, (ticket, waits - 1))),
                 }
             }
-        }
-        // While jobs wait, the engine's time is better spent on their own sandboxes.
-        if let Some(spec) =
-            spec.filter(|spec| self.queues.waiting() == 0 && self.admits(spec.gpu.as_ref()))
-        {
-            self.jobs.sandboxes.keep_spares(&spec, 1, false);
         }
     }
 
@@ -273,7 +295,7 @@ impl Dispatcher {
             let more_to_come = self.queues.count_like(&ticket);
             tokio::spawn(self.begin(ticket, share, false).start(more_to_come));
         }
-        self.jobs.sandboxes.trim_spares(self.free().memory);
+        self.jobs.sandboxes.leave_for_spares(self.free().memory);
     }
 
     fn begin(&mut self, ticket: Ticket, share: Pool, cancelled: bool) -> Run {
@@ -327,8 +349,13 @@ impl Dispatcher {
     }
 
     fn snapshot(&self) -> Snapshot {
+        // A task of several steps counts as the step that it has reached.
+        let blocked = self
+            .blocked
+            .values()
+            .filter(|(ticket, _)| ticket.parent.is_none() && !ticket.is_whole());
         Snapshot {
-            queued: self.queues.waiting() + self.blocked.len() + self.resting.len(),
+            queued: self.queues.waiting() + blocked.count() + self.resting.len(),
             running: self.running.len(),
             free: self.free(),
             used_outside: self.used_outside.clone(),
@@ -343,8 +370,11 @@ impl Dispatcher {
         loop {
             self.jobs.sandboxes.discard_spares_if(|_| true);
             tokio::time::sleep(Duration::from_millis(10)).await;
-            let stages: Vec<_> =
-                self.running.keys().map(|job| self.jobs.board.stage(job)).collect();
+            let stages: Vec<_> = self
+                .running
+                .values()
+                .map(|(ticket, _)| self.jobs.board.stage(ticket.task()))
+                .collect();
             let running = stages.iter().filter(|stage| **stage == Some(Live::RUNNING)).count();
             let busy = stages.contains(&Some(Live::STARTING))
                 || self.jobs.sandboxes.has_more_than(running);
@@ -364,15 +394,4 @@ fn allowance(known: &mut HashMap<User, Allowance>, jobs: &Jobs, user: &User) -> 
         Allowance { max_running: rights.max_running(), gpus: cards.collect() }
     };
     known.entry(user.clone()).or_insert_with(from_policy).clone()
-}
-
-/// Returns whether the engine answered.
-async fn sweep(jobs: Arc<Jobs>) -> bool {
-    let holds_results = |sandbox: SandboxId| {
-        let jobs = jobs.clone();
-        // When in doubt, the files stay.
-        async move { jobs.with(move |jobs| jobs.store.holds_results(&sandbox).unwrap_or(true)).await }
-    };
-    let swept = jobs.sandboxes.sweep(holds_results).await;
-    swept.inspect_err(|error| tracing::warn!("can't look for leftover sandboxes: {error}")).is_ok()
 }

@@ -59,12 +59,14 @@ impl Writer {
     }
 }
 
-/// The shim caps a log at a few megabytes.
-pub fn read_from(folder: &Folder, offset: u64) -> io::Result<Vec<u8>> {
-    let mut file = folder.open()?.open(Folder::LOG)?;
-    file.seek(SeekFrom::Start(offset))?;
+/// The logs of a task's steps, as one. The shim caps each at a few megabytes.
+pub fn read_from(folders: &[Folder], mut offset: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
+    for folder in folders {
+        let mut file = folder.open()?.open(Folder::LOG)?;
+        offset -= file.seek(SeekFrom::Start(offset.min(file.metadata()?.len())))?;
+        file.read_to_end(&mut bytes)?;
+    }
     Ok(bytes)
 }
 
@@ -72,7 +74,7 @@ pub fn read_from(folder: &Folder, offset: u64) -> io::Result<Vec<u8>> {
 pub fn tail(folder: &Folder, bytes: u64) -> String {
     let read = || {
         let start = folder.open()?.metadata(Folder::LOG)?.len().saturating_sub(bytes);
-        io::Result::Ok((start, read_from(folder, start)?))
+        io::Result::Ok((start, read_from(std::slice::from_ref(folder), start)?))
     };
     let (start, text) = read().unwrap_or_default();
     let text = String::from_utf8_lossy(&text);

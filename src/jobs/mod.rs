@@ -9,8 +9,10 @@ mod events;
 pub mod log;
 mod metrics;
 mod outputs;
+mod progress;
 mod quota;
 mod run;
+mod steps;
 mod verdict;
 mod watch;
 
@@ -24,7 +26,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::{
     host::{blocking, gpus::Gpus, machine},
-    model::{JobId, Name, Ticket, User},
+    model::{JobId, Name, SandboxId, Ticket, User},
     policy::Roster,
     sandbox::Sandboxes,
     schedule::{Place, Pool, Shares},
@@ -34,7 +36,7 @@ pub use board::{Board, Live};
 use dispatcher::Dispatcher;
 use events::Event;
 pub use events::{Snapshot, Wait};
-pub use outputs::queries_file;
+pub use outputs::{add_assessment, queries_file};
 pub use quota::explain_storage;
 
 /// What the dispatcher and its jobs share, and the way to ask anything of them.
@@ -54,7 +56,7 @@ pub struct Jobs {
     /// An attempt that ended while no server ran counts as still running until it is collected.
     /// Each holds a receiver, and no job is judged by its owner's hours until they have gone.
     uncounted: tokio::sync::watch::Sender<()>,
-    boot: String,
+    pub boot: String,
     events: mpsc::UnboundedSender<Event>,
 }
 
@@ -127,6 +129,18 @@ impl Jobs {
         self.insist(move |jobs| jobs.unfinished(&ticket)).await
     }
 
+    /// Returns whether the engine answered.
+    async fn sweep(self: Arc<Self>) -> bool {
+        let holds_results = |sandbox: SandboxId| {
+            // When in doubt, the files stay.
+            self.with(move |jobs| jobs.store.holds_results(&sandbox).unwrap_or(true))
+        };
+        let swept = self.sandboxes.sweep(holds_results).await;
+        swept
+            .inspect_err(|error| tracing::warn!("can't look for leftover sandboxes: {error}"))
+            .is_ok()
+    }
+
     /// For an alert that has been committed.
     fn announce(&self, alert: &Alert) {
         tracing::error!("{}", alert.message);
@@ -185,7 +199,7 @@ impl Jobs {
 
     /// Blocks until the request is on disk. The job ends soon after.
     pub fn cancel(&self, job: &JobId) -> store::Result<()> {
-        self.store.request_cancel(job, || self.send(Event::Cancel(job.clone())))
+        self.store.request_cancel(job, |job| self.send(Event::Cancel(job)))
     }
 
     async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Event) -> Option<T> {

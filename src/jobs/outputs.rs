@@ -1,6 +1,6 @@
 //! A job's files, and the parsing of those that its manifest declares.
 
-use std::io::{self, BufReader, BufWriter, Read};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 
 use anyhow::{Context, ensure};
 use cap_std::fs::Dir;
@@ -8,8 +8,10 @@ use serde_json::Value;
 
 use crate::{
     formats::{
+        confidence::{self, Assessment, Confidence},
         fasta::Record,
-        hits::{self, Dialect, DomainTable, HitTable, Limits},
+        hits::{self, Dialect, DomainTable, HitTable, Limits, StructureTable},
+        structure::{self, Origin, Structure},
     },
     host::files::open_regular,
     model::{Failure, FailureKind, JobFile, Name, Outcome, Output, Parser, Plan, text},
@@ -36,7 +38,7 @@ pub fn list(sandbox: &Dir, plan: &Plan) -> io::Result<Outcome> {
         let Some(path) = path.to_str().filter(|path| path.len() <= MAX_PATH_BYTES) else {
             return unlisted += 1;
         };
-        let file = |name: String| JobFile { name, path: format!("out/{path}"), bytes };
+        let file = |name: String| JobFile::new(name, format!("out/{path}"), bytes);
         let mut is_declared = false;
         for ((name, output), slot) in plan.outputs.iter().zip(&mut declared) {
             if slot.is_none() && output.matches(path) {
@@ -79,6 +81,7 @@ pub fn parse(sandbox: &Dir, plan: &Plan, outcome: &mut Outcome) -> Result<(), Fa
             Some(parser) if parser.reads_hits() => {
                 parse_hits(sandbox, plan, name, output, index, outcome)
             }
+            Some(Parser::Prediction) => parse_prediction(sandbox, output, index, outcome),
             Some(parser) => parse_value(sandbox, parser, index, outcome),
         };
         parsed.map_err(|error| {
@@ -93,6 +96,61 @@ pub fn parse(sandbox: &Dir, plan: &Plan, outcome: &mut Outcome) -> Result<(), Fa
     Ok(())
 }
 
+fn read(sandbox: &Dir, file: &JobFile, most: u64) -> anyhow::Result<Vec<u8>> {
+    ensure!(file.bytes <= most, "{} is over {}", file.filename(), text::size(most));
+    let mut bytes = Vec::with_capacity(file.bytes as usize);
+    open_regular(sandbox, &file.path)?.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn parse_prediction(
+    sandbox: &Dir,
+    output: &Output,
+    index: usize,
+    outcome: &mut Outcome,
+) -> anyhow::Result<()> {
+    let judge = || {
+        let mut structure = Structure::from_bytes(
+            &read(sandbox, &outcome.files[index], structure::MAX_BYTES)
+                .map_err(|error| error.to_string())?,
+        )?;
+        structure.origin = Origin::Predicted;
+        let mut scores = Confidence::default();
+        for file in outcome
+            .files
+            .iter()
+            .filter(|file| output.confidence.iter().any(|name| name.as_str() == file.name))
+        {
+            scores.read(
+                &read(sandbox, file, confidence::MAX_BYTES).map_err(|error| error.to_string())?,
+            )?;
+        }
+        confidence::assess(&structure, scores)
+    };
+    let assessment =
+        judge().map_err(|message| anyhow::anyhow!("{}", message.trim_end_matches('.')))?;
+    Ok(add_assessment(sandbox, assessment, index + 1, outcome)?)
+}
+
+/// Saves its plots, and lists them from `place` on.
+pub fn add_assessment(
+    sandbox: &Dir,
+    assessment: Assessment,
+    place: usize,
+    outcome: &mut Outcome,
+) -> io::Result<()> {
+    for (name, png) in assessment.plots.into_iter().rev() {
+        let path = format!("{}/{name}.png", Folder::PARSED);
+        let mut file = sandbox.create(&path)?;
+        file.write_all(&png)?;
+        file.sync_all()?;
+        outcome.files.insert(place, JobFile::new(name.into(), path, png.len() as u64));
+    }
+    outcome.result.extend(assessment.fields);
+    outcome.warnings.extend(assessment.warnings);
+    tree::sync_folder(&sandbox.open_dir(Folder::PARSED)?)
+}
+
 fn parse_value(
     sandbox: &Dir,
     parser: Parser,
@@ -100,9 +158,7 @@ fn parse_value(
     outcome: &mut Outcome,
 ) -> anyhow::Result<()> {
     let file = &outcome.files[index];
-    ensure!(file.bytes <= MAX_PARSED_BYTES, "it is over {}", text::size(MAX_PARSED_BYTES));
-    let mut bytes = Vec::new();
-    open_regular(sandbox, &file.path)?.take(MAX_PARSED_BYTES).read_to_end(&mut bytes)?;
+    let bytes = read(sandbox, file, MAX_PARSED_BYTES)?;
     // A file many times the size of a result is checked without being held as values.
     let value = match parser {
         Parser::Json if bytes.len() > 100 * RESULT_BYTES => {
@@ -149,6 +205,8 @@ fn parse_hits(
     };
     let dialect: Box<dyn Dialect> = if output.parse == Some(Parser::HitTable) {
         Box::new(HitTable)
+    } else if output.parse == Some(Parser::StructureTable) {
+        Box::new(StructureTable)
     } else {
         let profiles = output.parse == Some(Parser::ProfileDomainTable);
         let mut table = DomainTable::new(number("evalue").unwrap_or(f64::INFINITY), profiles);
@@ -179,7 +237,7 @@ fn parse_hits(
     for (name, file) in names.into_iter().zip(files).rev() {
         file.sync_all()?;
         let bytes = file.metadata()?.len();
-        outcome.files.insert(index, JobFile { path: path(&name), name, bytes });
+        outcome.files.insert(index, JobFile::new(name.clone(), path(&name), bytes));
     }
     tree::sync_folder(&sandbox.open_dir(Folder::PARSED)?)?;
     let (fields, warnings) = summary.finish(name.as_str());

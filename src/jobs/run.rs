@@ -11,12 +11,15 @@ use super::{
     Event, Jobs, Live,
     collect::{Conclusion, collect},
     log,
+    progress::Progress,
     verdict::Ending,
     watch::Watcher,
 };
 use crate::{
     host::gpus::Condition,
-    model::{Bind, DatabaseFiles, Failure, FailureKind, Input, JobState, Plan, Ticket},
+    model::{
+        Bind, DatabaseFiles, DatabaseUse, Failure, FailureKind, Input, JobState, Plan, Ticket,
+    },
     sandbox::{Exit, RETRY_PAUSE, Sandbox, Spec},
     schedule::Pool,
     shim::order::Order,
@@ -47,7 +50,7 @@ impl Run {
         share: Pool,
         cancelled: watch::Receiver<bool>,
     ) -> Self {
-        let feed = jobs.board.feed(&ticket.job);
+        let feed = jobs.board.feed(ticket.task());
         feed.send_modify(|live| live.stage = Some(Live::STARTING));
         Self { jobs, ticket, share, cancelled, feed }
     }
@@ -84,18 +87,21 @@ impl Run {
             self.jobs.insist(move |jobs| Ok((jobs.unfinished(&ticket)?, jobs.objection(&ticket)?)));
         let (Job { plan, created_at, faults, .. }, objection) = job.await;
         objection.map_or(Ok(()), |failure| Err(Conclusion::failed(failure)))?;
+        let earlier = self.earlier_steps().await?;
         let gpu = self.share.gpus.first().map(|card| card.id.clone());
-        let spec = Spec::new(
-            &plan,
-            gpu.clone(),
-            self.database_binds(&plan).await.map_err(Conclusion::failed)?,
-        );
+        let mut binds = Vec::new();
+        for database in plan.database.iter().chain(&plan.weights) {
+            binds.extend(self.binds(&plan, database).await.map_err(Conclusion::failed)?);
+        }
+        let preload =
+            plan.preload.then(|| Order { ahead: true, input: String::new(), ..order(&plan) });
+        let spec = Spec::new(&plan, gpu.clone(), binds, preload);
         let mut sandbox = self.acquire(&spec, more_to_come).await?;
-        if !self.card_is_idle().await {
+        if !self.card_is_idle(sandbox.is_preloaded).await {
             sandbox.discard().await;
             return Err(Conclusion::Unused);
         }
-        if faults == 0 {
+        if faults == 0 && earlier.is_empty() {
             self.jobs
                 .metrics
                 .waits
@@ -109,15 +115,15 @@ impl Run {
             started_at: Timestamp::now(),
             stop_reason: None,
         };
-        let (number, folder) = (self.ticket.number, sandbox.folder.clone());
-        let arguments = Input {
-            name: "arguments.json".into(),
-            bytes: serde_json::Value::from(plan.arguments.clone()).to_string().into_bytes(),
-        };
+        let (number, task, folder) =
+            (self.ticket.number, self.ticket.task().clone(), sandbox.folder.clone());
+        let arguments =
+            Input { name: "arguments.json".into(), bytes: arguments_of(&plan).into_bytes() };
         let recorded = self.jobs.with(move |jobs| {
-            let mut inputs = jobs.store.inputs(number)?;
+            let mut inputs = jobs.store.inputs(&task)?;
             inputs.push(arguments);
             folder.write_inputs(&inputs)?;
+            jobs.hand_on(&earlier, &folder)?;
             jobs.store.begin_attempt(number, &attempt)?;
             anyhow::Ok(attempt)
         });
@@ -125,7 +131,7 @@ impl Run {
             Ok(attempt) => {
                 // A cancelled job's shim gets no order, and is killed as soon as it is watched.
                 if !*self.cancelled.borrow() {
-                    sandbox.hand_over(&order(&plan)).await;
+                    sandbox.hand_over(&spec, Some(&order(&plan))).await;
                 }
                 Ok((plan, spec, sandbox, attempt))
             }
@@ -136,10 +142,18 @@ impl Run {
         }
     }
 
-    async fn database_binds(&self, plan: &Plan) -> Result<Vec<Bind>, Failure> {
-        let Some(database) = &plan.database else {
-            return Ok(Vec::new());
-        };
+    /// One that didn't succeed has this one cancelled, unless the server died just then.
+    async fn earlier_steps(&self) -> Result<Vec<Job>, Conclusion> {
+        let Some(task) = self.ticket.parent.clone() else { return Ok(Vec::new()) };
+        let mut steps = self.jobs.insist(move |jobs| jobs.store.steps(&task)).await;
+        steps.retain(|step| step.number < self.ticket.number);
+        match steps.iter().all(|step| step.state == JobState::Succeeded) {
+            true => Ok(steps),
+            false => Err(Conclusion::cancelled()),
+        }
+    }
+
+    async fn binds(&self, plan: &Plan, database: &DatabaseUse) -> Result<Vec<Bind>, Failure> {
         let maker = match &database.files {
             DatabaseFiles::Original(binds) => return Ok(binds.clone()),
             DatabaseFiles::MadeBy(maker) => maker.clone(),
@@ -188,7 +202,7 @@ impl Run {
                 self.jobs.set_aside(card, "NVIDIA's container toolkit can't open it").await;
                 return Err(Conclusion::Unused);
             }
-            if !self.card_is_idle().await {
+            if !self.card_is_idle(false).await {
                 return Err(Conclusion::Unused);
             }
             if !engine_was_away {
@@ -200,9 +214,9 @@ impl Run {
     }
 
     /// Asked at the last moment, since another program may take a card at any time.
-    async fn card_is_idle(&self) -> bool {
+    async fn card_is_idle(&self, has_own: bool) -> bool {
         let Some(card) = self.share.gpus.first() else { return true };
-        let condition = self.jobs.examine(card).await;
+        let condition = self.jobs.examine(card, has_own).await;
         if condition == Condition::InUse {
             self.jobs.send(Event::Intruded(card.clone()));
         }
@@ -214,7 +228,9 @@ impl Run {
     }
 
     async fn follow(self, plan: Plan, spec: Option<Spec>, mut sandbox: Sandbox, attempt: Attempt) {
-        self.stage(Live::RUNNING);
+        self.feed.send_modify(|live| {
+            (live.stage, live.activity) = (Some(Live::RUNNING), plan.stages.name.clone())
+        });
         let mut log = log::Writer::new(sandbox.folder.clone());
         let mut stop_reason = attempt.stop_reason;
         let ending = if attempt.boot == self.jobs.boot {
@@ -222,6 +238,7 @@ impl Run {
                 jobs: &self.jobs,
                 owner: &self.ticket.owner,
                 resources: plan.resources,
+                progress: Progress::new(&plan.stages),
                 cancelled: self.cancelled.clone(),
                 feed: &self.feed,
             };
@@ -241,6 +258,18 @@ impl Run {
         let conclusion =
             self.jobs.with(move |_| collect(&folder, &plan, &log, ending, stop_reason, cancelled));
         let (conclusion, card_failed) = self.blame_card(conclusion.await).await;
+        // Nobody prepares a database twice, so that needs no spare.
+        let mut spare = spec.filter(|_| self.ticket.owner.is_person());
+        if let Some(card) = self
+            .share
+            .gpus
+            .first()
+            .filter(|_| spare.as_ref().is_some_and(|spec| spec.preload.is_some()))
+        {
+            // From here on one process on the card is taken for the spare's, so there must be no other.
+            let is_idle = self.jobs.examine(card, false).await == Condition::Idle;
+            spare = spare.filter(|_| is_idle);
+        }
         let Self { jobs, ticket, share, .. } = self;
         if ending.is_loss() || card_failed {
             let id = sandbox.id.clone();
@@ -251,8 +280,7 @@ impl Run {
         // A card's CPUs stay with it, or jobs without one would take them first.
         let early = if share.gpus.is_empty() { share.millicpus } else { 0 };
         jobs.send(Event::Released(Pool { millicpus: early, ..Pool::default() }));
-        // Nobody prepares a database twice, so that needs no spare.
-        let spare = spec.filter(|_| ticket.owner.is_person());
+
         let keep_results = jobs.conclude(&ticket, conclusion, spare).await;
         sandbox.end().await;
         jobs.send(Event::Released(Pool { millicpus: share.millicpus - early, ..share }));
@@ -264,11 +292,15 @@ impl Run {
         let Some(card) = self.share.gpus.first() else { return (conclusion, false) };
         let is_unwell =
             matches!(conclusion, Conclusion::Ended(JobState::Failed, _) | Conclusion::Fault(_));
-        if is_unwell && let Condition::Failed(fault) = self.jobs.examine(card).await {
+        if is_unwell && let Condition::Failed(fault) = self.jobs.examine(card, false).await {
             return (Conclusion::fault(format!("The job's GPU failed: {fault}.")), true);
         }
         (conclusion, false)
     }
+}
+
+fn arguments_of(plan: &Plan) -> String {
+    serde_json::Value::from(plan.arguments.clone()).to_string()
 }
 
 fn order(plan: &Plan) -> Order {
@@ -279,5 +311,7 @@ fn order(plan: &Plan) -> Order {
         env: threads.into_iter().chain(plan.env.clone()).collect(),
         timeout: plan.resources.timeout,
         disk_bytes: plan.resources.disk,
+        ahead: false,
+        input: if plan.preload { arguments_of(plan) + "\n" } else { String::new() },
     }
 }

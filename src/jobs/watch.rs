@@ -9,7 +9,7 @@ use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use tokio::{sync::watch, time::sleep};
 
-use super::{Jobs, Live, log, verdict::Ending};
+use super::{Jobs, Live, log, progress::Progress, verdict::Ending};
 use crate::{
     host::blocking,
     model::{Resources, StopReason, User},
@@ -26,6 +26,7 @@ pub struct Watcher<'a> {
     pub jobs: &'a Arc<Jobs>,
     pub owner: &'a User,
     pub resources: Resources,
+    pub progress: Progress,
     pub cancelled: watch::Receiver<bool>,
     pub feed: &'a watch::Sender<Live>,
 }
@@ -80,12 +81,16 @@ impl Watcher<'_> {
     }
 
     async fn record(&self, mut log: log::Writer, lines: Vec<(u64, String)>) -> log::Writer {
-        let feed = self.feed.clone();
+        let (feed, progress) = (self.feed.clone(), self.progress.clone());
         blocking(move || {
             if let Err(error) = log.append(&lines) {
                 tracing::warn!("can't write a job's log: {error}");
             }
-            feed.send_modify(|live| lines.iter().for_each(|(_, text)| live.push(text)));
+            let activity = lines.iter().rev().find_map(|(_, text)| progress.after(text));
+            feed.send_modify(|live| {
+                lines.iter().for_each(|(_, text)| live.push(text));
+                live.activity = activity.or(live.activity.take());
+            });
             log
         })
         .await

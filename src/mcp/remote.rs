@@ -108,7 +108,7 @@ impl Connection {
             Ok(()) => {
                 "It broke off before it answered. Its tasks go on: list_tasks finds them".into()
             }
-            Err(error) => format!("{error:#}"),
+            Err(error) => advise(format!("{error:#}")),
         };
         if self.wanted.lock().unwrap().remove(&request["id"].to_string()) {
             self.tell(&error_line(
@@ -193,5 +193,23 @@ impl Connection {
 
     fn tell(&self, line: &str) -> bool {
         self.client.lock().unwrap().write_all(line.as_bytes()).is_ok()
+    }
+}
+
+fn advise(problem: String) -> String {
+    let known = [
+        (
+            "CaUsedAsEndEntity",
+            "The server's certificate is an authority's. An admin must make it with basicConstraints=CA:FALSE",
+        ),
+        (
+            "invalid peer certificate",
+            "If it is the lab's own, SSL_CERT_FILE must name a readable copy of it",
+        ),
+        ("invalid HTTP version", "The server may speak only https"),
+    ];
+    match known.iter().find(|(sign, _)| problem.contains(sign)) {
+        Some((_, advice)) => format!("{problem}. {advice}"),
+        None => problem,
     }
 }

@@ -14,9 +14,10 @@ use super::{ImageId, JobId, Name, User};
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Stop,
-    /// With `alert`, it also sends one to the webhook.
+    /// With `alert`, it also sends one to the webhook. With `fold`, it tries each folding model.
     Doctor {
         alert: bool,
+        fold: bool,
     },
     ListParked,
     /// One parked job, or all of them.
@@ -60,6 +61,8 @@ pub enum Request {
     },
     BuildImages {
         names: Vec<String>,
+        cuda: bool,
+        base: Option<String>,
     },
     PinImage {
         image: String,
@@ -69,6 +72,10 @@ pub enum Request {
         name: Name,
         path: PathBuf,
         description: Option<String>,
+    },
+    FetchDatabase {
+        name: Name,
+        sha256: Option<String>,
     },
     ListDatabases,
     RemoveDatabase {
@@ -110,7 +117,8 @@ impl Request {
             Self::DisableUser { user, disabled: false } => ("user enable", user.to_string()),
             Self::TransferResults { from, to } => ("user transfer", format!("{from} {to}")),
             Self::PurgeResults { user } => ("user purge", user.to_string()),
-            Self::BuildImages { names } => ("image build", names.join(" ")),
+            Self::FetchDatabase { name, .. } => ("db fetch", name.to_string()),
+            Self::BuildImages { names, .. } => ("image build", names.join(" ")),
             Self::PinImage { image } => ("image pin", image.clone()),
             Self::AddDatabase { name, .. } => ("db add", name.to_string()),
             Self::RemoveDatabase { name } => ("db remove", name.to_string()),
@@ -226,6 +234,9 @@ pub struct DatabaseRow {
     pub engines_needing_preparation: Vec<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+    /// What was learnt as it was added, such as the files that couldn't be used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -98,6 +98,11 @@ impl Home {
         self.path.join("downloads")
     }
 
+    /// The chains of the folders of structures that were added as databases.
+    pub fn structures(&self) -> PathBuf {
+        self.path.join("structures")
+    }
+
     /// Sockets, the lock, and the files that every sandbox mounts.
     pub fn run(&self) -> PathBuf {
         self.path.join("run")

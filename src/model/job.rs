@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{GpuId, JobId, User};
+use super::{GpuId, JobId, SandboxId, User};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,6 +67,20 @@ pub struct Ticket {
     pub owner: User,
     pub priority: Priority,
     pub demand: Demand,
+    /// The job that this is a step of.
+    pub parent: Option<JobId>,
+}
+
+impl Ticket {
+    /// Whether it only gathers its steps. Any other job needs a CPU.
+    pub fn is_whole(&self) -> bool {
+        self.demand.millicpus == 0
+    }
+
+    /// The id that its owner knows.
+    pub fn task(&self) -> &JobId {
+        self.parent.as_ref().unwrap_or(&self.job)
+    }
 }
 
 /// Why the server stopped a job that its owner didn't cancel.
@@ -162,6 +176,23 @@ pub struct JobFile {
     /// Where it lies in the sandbox's folder.
     pub path: String,
     pub bytes: u64,
+    /// That of the step that made it, in a task of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxId>,
+    /// Set where another step's file has the same path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved_as: Option<String>,
+}
+
+impl JobFile {
+    pub fn new(name: String, path: String, bytes: u64) -> Self {
+        Self { name, path, bytes, sandbox: None, saved_as: None }
+    }
+
+    pub fn filename(&self) -> &str {
+        let own = self.path.split_once('/').map_or(&*self.path, |(_, name)| name);
+        self.saved_as.as_deref().unwrap_or(own)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

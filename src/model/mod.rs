@@ -20,12 +20,16 @@ pub use job::{
     Ticket, Usage,
 };
 pub use plan::{
-    Bind, DatabaseFiles, DatabaseUse, FailurePattern, Input, Output, Parser, Plan, Resources,
+    Bind, DatabaseFiles, DatabaseUse, FailurePattern, Input, Output, Parser, Plan, ProgressPattern,
+    Resources, Stages, Step,
 };
 pub use refusal::{Refusal, RefusalKind};
 pub use sent_file::{FILES_KEY, MAX_FILE_BYTES, MAX_MESSAGE_BYTES, SentFile, SentFiles};
 pub use url::Url;
 pub use view::{FileView, JobView, TaskUri};
+
+/// The server answers this one too, but it makes a task, and a policy can name it.
+pub const ASSESS_TOOL: &str = "assess_structure";
 
 /// The tools that the server itself answers. No manifest may take their names.
 pub const BUILT_IN_TOOLS: [&str; 9] = [

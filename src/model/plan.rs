@@ -12,13 +12,19 @@ use super::{Demand, FailureKind, ImageId, JobId, Name};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub manifest: Name,
-    pub image: ImageId,
+    /// `None` where no sandbox runs: the job only gathers its steps, or the server answered it.
+    pub image: Option<ImageId>,
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// Checked and with defaults. A file argument holds its path in the sandbox.
     pub arguments: Map<String, Value>,
     pub resources: Resources,
     pub database: Option<DatabaseUse>,
+    pub weights: Option<DatabaseUse>,
+    /// Whether the command can start before the job, and read its arguments from standard input.
+    pub preload: bool,
+    pub stages: Stages,
+    pub step: Option<Step>,
     pub outputs: IndexMap<Name, Output>,
     pub failure_patterns: Vec<FailurePattern>,
     /// What the result starts with: the engine and the database that were chosen.
@@ -28,7 +34,69 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+impl Plan {
+    /// One that runs nothing and makes nothing.
+    pub fn new(manifest: Name, resources: Resources) -> Self {
+        Self {
+            manifest,
+            image: None,
+            command: Vec::new(),
+            env: BTreeMap::new(),
+            arguments: Map::new(),
+            resources,
+            database: None,
+            weights: None,
+            preload: false,
+            stages: Stages::default(),
+            step: None,
+            outputs: IndexMap::new(),
+            failure_patterns: Vec::new(),
+            chosen: Map::new(),
+            subject: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// For the job that gathers this step and the others of its task.
+    pub fn whole(&self) -> Self {
+        Self {
+            outputs: self.outputs.clone(),
+            subject: self.subject.clone(),
+            warnings: self.warnings.clone(),
+            ..Self::new(self.manifest.clone(), Resources::default())
+        }
+    }
+}
+
+/// A job's part in a task of several. The steps run in turn, and each gets the files of those before it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// Its folder under `/in/steps`.
+    pub name: String,
+    /// Whether the task has a result even if this fails.
+    pub optional: bool,
+}
+
+impl Step {
+    pub const MAIN: &str = "main";
+}
+
+/// What a running job is said to be doing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stages {
+    pub name: Option<String>,
+    pub progress: Vec<ProgressPattern>,
+}
+
+/// A log line that tells how far a tool is. `stage` may use the pattern's groups, as `$1`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProgressPattern {
+    pub pattern: String,
+    pub stage: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resources {
     pub millicpus: u64,
     pub memory: u64,
@@ -74,14 +142,14 @@ pub struct Bind {
     pub target: PathBuf,
 }
 
-/// A file under `/in`.
+/// A file under `/in`, or in a folder there.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Input {
     pub name: String,
     pub bytes: Vec<u8>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Output {
     pub path: String,
@@ -92,15 +160,14 @@ pub struct Output {
     pub queries: Option<String>,
     /// For HMMER's domain table: the path of the report that has its alignments.
     pub alignments: Option<String>,
+    /// For a prediction: the outputs that hold its confidence.
+    #[serde(default)]
+    pub confidence: Vec<Name>,
 }
 
 impl Output {
-    /// One `*` in the path stands for any text.
     pub fn matches(&self, file: &str) -> bool {
-        match self.path.split_once('*') {
-            Some((start, end)) => file.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-            None => self.path == file,
-        }
+        super::text::matches_pattern(&self.path, file)
     }
 }
 
@@ -115,11 +182,15 @@ pub enum Parser {
     DomainTable,
     /// HMMER's `--domtblout`, for profile targets.
     ProfileDomainTable,
+    /// As `HitTable`, with how well the shapes fit.
+    StructureTable,
+    /// A predicted structure, which is judged.
+    Prediction,
 }
 
 impl Parser {
     pub fn reads_hits(self) -> bool {
-        !matches!(self, Self::Json | Self::Text)
+        !matches!(self, Self::Json | Self::Text | Self::Prediction)
     }
 }
 

@@ -28,6 +28,14 @@ pub fn some_of(items: &[impl Display]) -> String {
     }
 }
 
+/// One `*` in the pattern stands for any text.
+pub fn matches_pattern(pattern: &str, text: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => text.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => pattern == text,
+    }
+}
+
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).to_string().replace(".0 ", " ")
 }

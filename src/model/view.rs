@@ -71,12 +71,6 @@ impl FileView {
     }
 }
 
-impl JobFile {
-    pub fn filename(&self) -> &str {
-        self.path.split_once('/').map_or(&self.path, |(_, name)| name)
-    }
-}
-
 /// `task://TASK_ID/FILE`. With no file, it names the job's list of files.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TaskUri {

@@ -117,6 +117,14 @@ fn check_group(name: &Name, group: &Group, known: &Known) -> Result<(), Fault> {
         let names = text::list(names().collect::<std::collections::BTreeSet<_>>());
         return fault("tools", &format!("{} matches none of {names}", pattern.text));
     }
+    for (key, patterns) in [("tools", &group.tools), ("databases", &group.databases)] {
+        if !patterns.is_empty() && patterns.iter().all(|pattern| pattern.text.starts_with('!')) {
+            return fault(
+                key,
+                "denials alone allow nothing. Put \"*\" before them to allow the rest, or write []",
+            );
+        }
+    }
     if group.gpu_hours_per_month.is_some_and(|hours| !(0.0..=1e6).contains(&hours)) {
         return fault("gpu_hours_per_month", "expected a number from 0 to 1000000");
     }

@@ -25,7 +25,11 @@ impl Roster {
     pub fn rights_to_ask(&self, user: &User) -> Rights {
         let holds_token =
             self.token_holders.get(user).is_some_and(|until| Timestamp::now() < *until);
-        match self.policy.has_groups() || self.is_admin(user) || holds_token {
+        match self.policy.has_groups()
+            || self.is_admin(user)
+            || holds_token
+            || *user == User::server()
+        {
             true => self.rights(user),
             false => Rights::NONE,
         }

@@ -39,6 +39,8 @@ pub struct Settings {
     /// Who tools run as under a root server.
     pub sandbox_uid: u32,
     pub images: Images,
+    /// Where `db fetch` finds NAME/FILE, if not at its makers.
+    pub download_mirror: Option<Url>,
 }
 
 impl Default for Settings {
@@ -61,6 +63,7 @@ impl Default for Settings {
             // In a range that neither Debian nor systemd hands out.
             sandbox_uid: 61000,
             images: Images::default(),
+            download_mirror: None,
         }
     }
 }

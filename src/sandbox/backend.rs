@@ -6,7 +6,10 @@ use futures_util::{future::BoxFuture, stream::BoxStream};
 use tokio::io::AsyncWrite;
 
 use super::ToolUser;
-use crate::model::{Bind, GpuId, ImageId, Plan, Resources, SandboxId};
+use crate::{
+    model::{Bind, GpuId, ImageId, Plan, Resources, SandboxId},
+    shim::order::Order,
+};
 
 /// All that is fixed when a sandbox starts. A spare serves any job with an equal spec.
 #[derive(Debug, Clone, PartialEq)]
@@ -18,19 +21,32 @@ pub struct Spec {
     pub gpu: Option<GpuId>,
     pub databases: Vec<Bind>,
     /// A mount keeps showing a file that has since been replaced, so a new version needs a new sandbox.
-    database_version: Option<String>,
+    versions: Vec<String>,
+    /// Starts a tool that loads its model before its job arrives.
+    pub preload: Option<Order>,
 }
 
 impl Spec {
-    pub fn new(plan: &Plan, gpu: Option<GpuId>, databases: Vec<Bind>) -> Self {
+    pub fn new(
+        plan: &Plan,
+        gpu: Option<GpuId>,
+        databases: Vec<Bind>,
+        preload: Option<Order>,
+    ) -> Self {
         Self {
-            image: plan.image.clone(),
+            image: plan.image.clone().expect("only a job with an image is queued"),
             program: plan.command.first().cloned().unwrap_or_default(),
             // The time limit comes with the job, and the card has been chosen.
             resources: Resources { timeout: Duration::ZERO, vram: 0, ..plan.resources },
             gpu,
             databases,
-            database_version: plan.database.as_ref().map(|database| database.version.clone()),
+            versions: plan
+                .database
+                .iter()
+                .chain(&plan.weights)
+                .map(|used| used.version.clone())
+                .collect(),
+            preload,
         }
     }
 }

@@ -176,11 +176,28 @@ impl Folder {
     /// The store has these too, so they needn't be synced.
     pub fn write_inputs(&self, inputs: &[Input]) -> io::Result<()> {
         for input in inputs {
-            let mut file = File::create(self.path.join("in").join(&input.name))?;
+            let mut file = File::create(self.place_input(input.name.as_ref())?)?;
             file.set_permissions(Permissions::from_mode(0o444))?;
             file.write_all(&input.bytes)?;
         }
         Ok(())
+    }
+
+    /// Puts a sealed file of an earlier step's under `/in`.
+    pub fn link_input(&self, name: &Path, from: &Folder, path: &str) -> io::Result<()> {
+        self.place_input(name)?;
+        from.open()?.hard_link(path, &self.open()?, Path::new("in").join(name))
+    }
+
+    /// Makes the folders that it lies in, whatever the server's umask.
+    fn place_input(&self, name: &Path) -> io::Result<PathBuf> {
+        let mut path = self.path.join("in");
+        for part in name.parent().into_iter().flatten() {
+            path.push(part);
+            fs::create_dir_all(&path)?;
+            fs::set_permissions(&path, Permissions::from_mode(0o755))?;
+        }
+        Ok(self.path.join("in").join(name))
     }
 
     /// Removes all but the log and the results, or else everything.

@@ -55,6 +55,8 @@ pub struct Sandbox {
     intake: Option<Intake>,
     gpu_lock: Option<OwnedMutexGuard<()>>,
     idle_memory: u64,
+    /// Whether its tool is running already, and may have its card open.
+    pub is_preloaded: bool,
 }
 
 impl Sandboxes {
@@ -77,8 +79,9 @@ impl Sandboxes {
         more_to_come: usize,
     ) -> Result<Sandbox, BackendError> {
         let spare = self.spares.take(spec);
-        // A card has room for one sandbox.
-        if spec.gpu.is_none() {
+        self.trim_spares();
+        // A card has room for one sandbox, and models that load side by side would take the jobs' memory.
+        if spec.gpu.is_none() && spec.preload.is_none() {
             self.keep_spares(spec, more_to_come, true);
         }
         if let Some(spare) = spare
@@ -105,6 +108,7 @@ impl Sandboxes {
             intake: None,
             gpu_lock,
             idle_memory: 0,
+            is_preloaded: false,
             id,
         }
     }
@@ -121,6 +125,21 @@ impl Sandboxes {
                 Err(error)
             }
         }
+    }
+
+    /// A folder for a job that the server does by itself. It stays if `work` succeeds. Blocks.
+    pub fn in_new_folder<T>(
+        &self,
+        work: impl FnOnce(&SandboxId, &Folder) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let id = SandboxId::random();
+        let folder = self.folders.of(&id);
+        self.owned.lock().unwrap().insert(id.clone());
+        let done = folder.create(&[]).map_err(Into::into).and_then(|_| work(&id, &folder));
+        // What fails here is left for the next sweep.
+        let _ = folder.settle(done.is_ok());
+        self.owned.lock().unwrap().remove(&id);
+        done
     }
 
     pub async fn engine_answers(&self) -> bool {
@@ -177,11 +196,16 @@ impl Sandbox {
         }
     }
 
-    /// If this fails, the sandbox ends without having started a tool, and its events say so.
-    pub async fn hand_over(&mut self, order: &Order) {
+    /// Starts the tool too, if it preloads and hasn't started. If this fails, the sandbox ends
+    /// without having started a tool, and its events say so.
+    pub async fn hand_over(&mut self, spec: &Spec, job: Option<&Order>) {
+        let ahead = spec.preload.as_ref().filter(|_| !self.is_preloaded);
+        self.is_preloaded |= ahead.is_some();
+        // In one write, so that a tool that fails at once does so with its job.
+        let orders = Vec::from_iter(ahead.into_iter().chain(job).flat_map(Order::encode));
         let Some(intake) = &mut self.intake else { return };
         let sent: io::Result<()> = async {
-            intake.write_all(&order.encode()).await?;
+            intake.write_all(&orders).await?;
             intake.flush().await
         }
         .await;

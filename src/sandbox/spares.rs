@@ -12,6 +12,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::task::JoinHandle;
 
 use super::{BackendError, HEAD_START, Sandbox, Sandboxes, Spec};
+use crate::model::GpuId;
 
 #[derive(Debug, Clone, Copy)]
 pub struct SpareLimits {
@@ -22,7 +23,7 @@ pub struct SpareLimits {
 pub struct Spare {
     spec: Spec,
     since: Instant,
-    /// What its shim reported. Zero while it starts.
+    /// What its shim reported, or all that its tool may take if that has started.
     memory: Arc<AtomicU64>,
     sandbox: JoinHandle<Result<Sandbox, BackendError>>,
 }
@@ -51,11 +52,13 @@ pub struct Spares {
     limits: SpareLimits,
     /// Oldest first.
     waiting: Mutex<Vec<Spare>>,
+    /// The memory that jobs leave.
+    room: AtomicU64,
 }
 
 impl Spares {
     pub fn new(limits: SpareLimits) -> Self {
-        Self { limits, waiting: Mutex::default() }
+        Self { limits, waiting: Mutex::default(), room: AtomicU64::new(u64::MAX) }
     }
 
     /// A spare that is still starting is nearer ready than a new sandbox would be.
@@ -84,7 +87,8 @@ impl Sandboxes {
     }
 
     fn start_spare(self: &Arc<Self>, spec: Spec, in_burst: bool) -> Spare {
-        let memory = Arc::new(AtomicU64::new(0));
+        let memory =
+            Arc::new(AtomicU64::new(spec.preload.as_ref().map_or(0, |_| spec.resources.memory)));
         let (sandboxes, mut wanted, reported) = (self.clone(), spec.clone(), memory.clone());
         if in_burst {
             // Reading ahead pays only with CPUs that would otherwise idle.
@@ -92,16 +96,30 @@ impl Sandboxes {
         }
         let sandbox = tokio::spawn(async move {
             tokio::time::sleep(HEAD_START).await;
-            let sandbox = sandboxes.start(&wanted).await?;
-            reported.store(sandbox.idle_memory, Ordering::Relaxed);
+            let mut sandbox = sandboxes.start(&wanted).await?;
+            sandbox.hand_over(&wanted, None).await;
+            reported.fetch_max(sandbox.idle_memory, Ordering::Relaxed);
             Ok(sandbox)
         });
         Spare { spec, since: Instant::now(), memory, sandbox }
     }
 
+    /// Nothing is discarded yet: the job that took the memory may be about to take a spare too.
+    pub fn leave_for_spares(&self, memory: u64) {
+        self.spares.room.store(memory, Ordering::Relaxed);
+    }
+
+    pub fn has_preloaded_spare(&self, gpu: &GpuId) -> bool {
+        let waiting = self.spares.waiting.lock().unwrap();
+        waiting
+            .iter()
+            .any(|spare| spare.spec.preload.is_some() && spare.spec.gpu.as_ref() == Some(gpu))
+    }
+
     /// Discards the spares that have idled too long, and the oldest of those that don't fit in
     /// the memory that jobs leave.
-    pub fn trim_spares(&self, free_memory: u64) {
+    pub fn trim_spares(&self) {
+        let free_memory = self.spares.room.load(Ordering::Relaxed);
         let mut waiting = self.spares.waiting.lock().unwrap();
         let memory = |spare: &Spare| spare.memory.load(Ordering::Relaxed);
         let mut held: u64 = waiting.iter().map(memory).sum();

@@ -139,6 +139,10 @@ impl Queues {
         self.queues.get(&key(ticket)).map_or(0, |queue| queue.jobs.len())
     }
 
+    pub fn any_needs_gpu(&self) -> bool {
+        self.queues.keys().any(|(.., demand)| demand.gpu)
+    }
+
     pub fn waiting(&self) -> usize {
         self.tickets.len()
     }

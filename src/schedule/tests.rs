@@ -53,6 +53,7 @@ impl Host {
             Demand { millicpus, memory, gpu: vram.is_some(), vram: vram.unwrap_or(0) },
         );
         self.queues.push(Ticket {
+            parent: None,
             job: JobId::random(),
             number: self.submitted,
             owner,

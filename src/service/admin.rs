@@ -83,14 +83,22 @@ impl Service {
                 self.with(move |service| service.drain(gpu, drained)).await?;
                 json!(self.jobs.snapshot().await.running)
             }
-            Request::DisableUser { user, disabled } => json!(self.disable(user, disabled).await?),
+            Request::DisableUser { user, disabled } => {
+                let name = user.clone();
+                if !self.with(move |service| service.has_met(&name)).await? {
+                    progress.step(format!(
+                        "Note: {user} has no account, token or job here. Check the spelling."
+                    ));
+                }
+                json!(self.disable(user, disabled).await?)
+            }
             Request::TransferResults { from, to } => {
                 json!(self.with(move |service| service.transfer(&from, &to)).await?)
             }
             Request::PurgeResults { user } => {
                 json!(self.with(move |service| service.purge(&user)).await?)
             }
-            Request::Doctor { alert } => json!(self.doctor(alert, progress).await?),
+            Request::Doctor { alert, fold } => json!(self.doctor(alert, fold, progress).await?),
             Request::ListParked => json!(self.with(|service| service.store().parked()).await?),
             Request::Retry { job } => json!(self.with(move |service| service.retry(job)).await?),
             Request::Audit(filter) => {
@@ -105,7 +113,15 @@ impl Service {
                 json!({"running": left.running, "queued": left.queued})
             }
             Request::CreateToken { user, expires_at } => {
-                json!(self.with(move |service| service.create_token(&user, expires_at)).await?)
+                let name = user.clone();
+                let token =
+                    self.with(move |service| service.create_token(&name, expires_at)).await?;
+                if user.is_person() && self.jobs.roster().rights(&user).is_in_no_group() {
+                    progress.step(format!(
+                        "Note: {user} is in none of the policy's groups, and can run nothing yet."
+                    ));
+                }
+                json!(token)
             }
             Request::GrantHours { user, hours } => {
                 json!(self.with(move |service| service.grant_hours(&user, hours)).await?)
@@ -114,13 +130,16 @@ impl Service {
             Request::RevokeTokens { which } => {
                 json!(self.with(move |service| service.revoke_tokens(&which)).await?)
             }
-            Request::BuildImages { names } => json!(self.build_images(&names, progress).await?),
+            Request::BuildImages { names, cuda, base } => {
+                json!(self.build_images(&names, cuda, base.as_deref(), progress).await?)
+            }
+            Request::FetchDatabase { name, sha256 } => {
+                json!(self.fetch_database(name, sha256, progress).await?)
+            }
             Request::PinImage { image } => json!(self.move_pin(&image).await?),
             Request::ListImages => json!(self.list_images().await?),
             Request::AddDatabase { name, path, description } => {
-                self.pin_new_images().await;
-                let database = Database { name, path, description };
-                json!(self.with(|service| service.add_database(database)).await?)
+                json!(self.add_database(Database { name, path, description }, progress).await?)
             }
             Request::ListDatabases => json!(self.list_databases(None).await?),
             Request::RemoveDatabase { name } => {

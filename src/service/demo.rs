@@ -22,13 +22,19 @@ impl Service {
             None => false,
         };
         if !present {
-            self.build_images(&["hmmer".to_owned()], progress).await?;
+            self.build_images(&["hmmer".to_owned()], false, None, progress).await?;
         }
-        let progress = progress.clone();
-        self.with(move |service| service.add_demo_database(&progress)).await
+        let reporter = progress.clone();
+        if let Some(database) =
+            self.with(move |service| service.fetch_demo_database(&reporter)).await?
+        {
+            self.add_database(database, progress).await?;
+        }
+        Ok(())
     }
 
-    fn add_demo_database(&self, progress: &Progress) -> anyhow::Result<()> {
+    /// `None` if it is registered already.
+    fn fetch_demo_database(&self, progress: &Progress) -> anyhow::Result<Option<Database>> {
         let name: Name = "demo".parse().map_err(anyhow::Error::msg)?;
         let path = self.home.downloads().join("demo.fasta");
         let registered =
@@ -53,10 +59,12 @@ impl Service {
             file.as_file().sync_all()?;
             file.persist(&path)?;
         }
-        if registered.is_none() {
-            let description = "A random 20,000 proteins from UniProt (CC BY 4.0). For trying things out: most families are missing.";
-            self.add_database(Database { name, path, description: Some(description.into()) })?;
-        }
-        Ok(())
+
+        let description = "A random 20,000 proteins from UniProt (CC BY 4.0). For trying things out: most families are missing.";
+        Ok(registered.is_none().then(|| Database {
+            name,
+            path,
+            description: Some(description.into()),
+        }))
     }
 }

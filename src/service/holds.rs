@@ -8,7 +8,12 @@ use std::{
 use anyhow::{bail, ensure};
 
 use super::{Service, choose_cards};
-use crate::{host::gpus::Condition, model::User, policy::GpuChoice, store::Hold};
+use crate::{
+    host::gpus::Condition,
+    model::User,
+    policy::GpuChoice,
+    store::{Hold, JobFilter},
+};
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -24,7 +29,7 @@ impl Service {
             return Ok(holds.try_for_each(|hold| self.jobs.set_hold(hold, drained))?);
         };
         for card in choose_cards(gpus, &[GpuChoice::try_from(gpu).map_err(anyhow::Error::msg)?])? {
-            if !drained && let Condition::Failed(fault) = gpus.condition(&card) {
+            if !drained && let Condition::Failed(fault) = gpus.condition(&card, false) {
                 bail!(
                     "GPU {} still fails, since {fault}. `fumehood doctor` says what to do",
                     card.index
@@ -57,6 +62,13 @@ impl Service {
             Ok(cancelled)
         })
         .await
+    }
+
+    pub(super) fn has_met(&self, user: &User) -> anyhow::Result<bool> {
+        let any = JobFilter { state: None, tool: None, after: None, limit: 1 };
+        Ok(uzers::get_user_by_name(user.as_str()).is_some()
+            || self.store().token_holders()?.contains_key(user)
+            || !self.store().jobs_of(user, &any)?.is_empty())
     }
 
     pub(super) fn is_disabled(&self, user: &User) -> bool {

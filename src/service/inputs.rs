@@ -10,22 +10,16 @@ use cap_fs_ext::DirExt;
 use cap_std::{ambient_authority, fs::Dir};
 use serde_json::Value;
 
-use super::{Service, rules::Rules};
+use super::{
+    Service,
+    cleaning::{Inputs, is_ending},
+    rules::Rules,
+};
 use crate::{
     catalog::{Arguments, FileKind, Schema},
-    formats::fasta::ProteinFasta,
     host::files::{check_total, read_below, read_limited},
-    jobs::queries_file,
-    model::{Input, Refusal, SentFile, SentFiles, TaskUri, User, text},
+    model::{Refusal, SentFile, SentFiles, TaskUri, User, text},
 };
-
-#[derive(Default)]
-pub struct Inputs {
-    pub files: Vec<Input>,
-    pub warnings: Vec<String>,
-    pub sequences: usize,
-    pub subjects: Vec<String>,
-}
 
 impl Service {
     /// Reads and cleans each file argument, and leaves its path in the sandbox in its place.
@@ -52,14 +46,18 @@ impl Service {
                 self.fetch(rules, user, text, kind, sent.remove(argument)).map_err(named)?;
             total += bytes.len() as u64;
             check_total(total).map_err(Refusal::invalid)?;
-            let name = inputs.add(argument, kind, bytes, origin).map_err(named)?;
+            let name = inputs
+                .add(argument, kind, bytes, origin.as_deref())
+                .map_err(Refusal::invalid)
+                .map_err(named)?;
             arguments.insert(argument.clone(), format!("/in/{name}").into());
         }
+        inputs.check_alignment().map_err(Refusal::invalid)?;
         Ok(inputs)
     }
 
     /// Returns the bytes, and the name of the file that they came from if they came from one.
-    fn fetch(
+    pub(super) fn fetch(
         &self,
         rules: &Rules,
         user: &User,
@@ -125,62 +123,6 @@ impl Service {
                 Some(read())
             },
         )
-    }
-}
-
-impl Inputs {
-    /// Returns the file's name under `/in`.
-    fn add(
-        &mut self,
-        argument: &str,
-        kind: FileKind,
-        bytes: Vec<u8>,
-        origin: Option<PathBuf>,
-    ) -> Result<String, Refusal> {
-        if kind == FileKind::Any {
-            // Programs tell formats apart by their endings. `arguments.json` is taken.
-            let name =
-                format!("{argument}_file{}", origin.as_deref().map(endings).unwrap_or_default());
-            self.subjects.extend(
-                origin.iter().filter_map(|path| Some(path.file_name()?.display().to_string())),
-            );
-            self.files.push(Input { name: name.clone(), bytes });
-            return Ok(name);
-        }
-        let mut fasta = ProteinFasta::from_bytes(&bytes)
-            .map_err(|error| Refusal::invalid(error.to_string()))?;
-        self.sequences += fasta.records.len();
-        self.subjects.extend(fasta.records.iter().map(|record| record.name.clone()));
-        self.warnings.append(&mut fasta.warnings);
-        let text = if kind == FileKind::ProteinQueries {
-            let bytes = serde_json::to_vec(&fasta.records).unwrap_or_default();
-            self.files.push(Input { name: queries_file(argument), bytes });
-            fasta.to_numbered_text()
-        } else {
-            fasta.to_text()
-        };
-        let name = format!("{argument}.fasta");
-        self.files.push(Input { name: name.clone(), bytes: text.into_bytes() });
-        Ok(name)
-    }
-}
-
-fn is_ending(text: &str) -> bool {
-    (1..=8).contains(&text.len())
-        && text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric())
-}
-
-/// Such as `.csv` or `.pdb.gz`. Nothing else of a caller's file name reaches a sandbox.
-fn endings(path: &Path) -> String {
-    let ending =
-        path.extension().and_then(|ending| ending.to_str()).filter(|ending| is_ending(ending));
-    match ending {
-        Some("gz") if path.with_extension("").extension().is_some_and(|inner| inner != "gz") => {
-            endings(&path.with_extension("")) + ".gz"
-        }
-        Some(ending) => format!(".{ending}"),
-        None => String::new(),
     }
 }
 

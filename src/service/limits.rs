@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Mutex, time::Instant};
 use super::{Service, rules::Rules};
 use crate::{
     jobs::explain_storage,
-    model::{Priority, Refusal, RefusalKind, Resources, User},
+    model::{Priority, Refusal, RefusalKind, User, text},
     store::Full,
 };
 
@@ -61,18 +61,41 @@ impl Service {
         Ok(allowed + hours)
     }
 
+    pub(super) fn check_free_disk(&self, needed: u64) -> Result<u64, Refusal> {
+        let free = self.jobs.sandboxes.folders.free_disk();
+        let free = free.map_err(|error| {
+            Refusal::unavailable(format!("The server's disk doesn't answer: {error}."))
+        })?;
+        let floor = self.jobs.min_free_disk;
+        if free >= floor.saturating_add(needed) {
+            return Ok(free);
+        }
+        let need = if needed > 0 {
+            format!("This needs about {}, but the", text::size(needed))
+        } else {
+            "The".into()
+        };
+        Err(Refusal::unavailable(format!(
+            "{need} server's disk has only {} free, and {} is kept for the store. Ask an admin to free some.",
+            text::size(free),
+            text::size(floor)
+        )))
+    }
+
     pub(super) fn check_limits(
         &self,
         rules: &Rules,
         user: &User,
         priority: Priority,
-        resources: &Resources,
+        needs_gpu: bool,
     ) -> Result<(), Refusal> {
         if !rules.rights.may_ask_for(priority) {
-            let message = "The policy doesn't give you that priority. Ask for a lower one.";
+            let most = if rules.rights.may_ask_for(Priority::Normal) { "normal" } else { "low" };
+            let message =
+                format!("The policy doesn't give you that priority. Your highest is {most}.");
             return Err(Refusal::forbidden(message));
         }
-        if resources.gpu {
+        if needs_gpu {
             let hours = self.jobs.gpu_hours(user)?;
             if hours.is_spent() {
                 return Err(Refusal::new(RefusalKind::QuotaExceeded, hours.explain()));

@@ -9,6 +9,7 @@ use super::Service;
 use crate::{
     jobs::{Live, Wait, log},
     model::{FileView, JobId, JobState, JobView, Refusal, Removal, User, text},
+    sandbox::Folder,
     schedule::{Obstacle, Place, Shortage},
     store::{Job, JobFilter, JobRow},
 };
@@ -50,9 +51,11 @@ pub struct LogPage {
 
 /// Every way to a job leads through here.
 fn only_own(job: Option<Job>, user: &User, id: &JobId) -> Result<Job, Refusal> {
-    let job = job.filter(|job| job.owner == *user);
+    let job = job.filter(|job| job.owner == *user && job.parent.is_none());
     let job = job.ok_or_else(|| {
-        Refusal::not_found(format!("You have no task {id}. list_tasks shows yours."))
+        Refusal::not_found(format!(
+            "You have no task {id}. list_tasks, or `fumehood jobs`, shows yours."
+        ))
     })?;
     let gone = match job.removal {
         None => return Ok(job),
@@ -96,15 +99,25 @@ impl Service {
         detail: Detail,
     ) -> Result<JobView, Refusal> {
         let (user, job) = (user.clone(), id.clone());
-        let (vram, mut view) = self
+        let (next, vram, mut view) = self
             .with(move |service| {
                 let job = service.own_job(&user, &job)?;
-                Ok::<_, Refusal>((job.plan.resources.vram, service.describe_job(job, detail)))
+                let steps = if job.state == JobState::Queued {
+                    service.store().steps(&job.id)?
+                } else {
+                    Vec::new()
+                };
+                let next = steps.iter().find(|step| !step.state.is_finished()).unwrap_or(&job);
+                Ok::<_, Refusal>((
+                    next.id.clone(),
+                    next.plan.resources.vram,
+                    service.describe_job(job, detail)?,
+                ))
             })
             .await?;
         if view.state == JobState::Queued {
             let stage = self.jobs.board.stage(id);
-            view.waiting_for = Some(match self.jobs.why_waiting(id).await {
+            view.waiting_for = Some(match self.jobs.why_waiting(&next).await {
                 Some((wait, place)) => explain(wait, place, vram),
                 None => stage
                     .filter(|stage| *stage == Live::NO_ENGINE)
@@ -115,7 +128,17 @@ impl Service {
         Ok(view)
     }
 
-    fn describe_job(&self, job: Job, detail: Detail) -> JobView {
+    /// Those that hold a job's log and files, in the order of its steps.
+    pub(super) fn folders_of(&self, job: i64) -> Result<Vec<Folder>, Refusal> {
+        Ok(self
+            .store()
+            .sandboxes_of(job)?
+            .iter()
+            .map(|id| self.jobs.sandboxes.folders.of(id))
+            .collect())
+    }
+
+    fn describe_job(&self, job: Job, detail: Detail) -> Result<JobView, Refusal> {
         let Job { id, state, plan, outcome, .. } = job;
         let with_result = detail == Detail::Result;
         let mut warnings = plan.warnings;
@@ -139,9 +162,8 @@ impl Service {
         // With nothing parsed, what the tool printed is its answer.
         let answers_in_log = state == JobState::Succeeded
             && plan.outputs.values().all(|output| output.parse.is_none());
-        let folder =
-            job.sandbox.filter(|_| state == JobState::Running || with_result && answers_in_log);
-        let folder = folder.map(|sandbox| self.jobs.sandboxes.folders.of(&sandbox));
+        let shows_log = state == JobState::Running || with_result && answers_in_log;
+        let folder = if shows_log { self.folders_of(job.number)?.pop() } else { None };
         let next = match state {
             JobState::Queued | JobState::Running => {
                 Some("It goes on by itself. Call get_task_result with this task_id to wait for it.")
@@ -149,13 +171,13 @@ impl Service {
             JobState::Succeeded if !with_result => Some("get_task_result has the result."),
             _ => None,
         };
-        JobView {
+        Ok(JobView {
             tool: job.tool,
             state,
             cached: false,
             waiting_for: None,
             stage: (state == JobState::Running)
-                .then(|| self.jobs.board.stage(&id).unwrap_or(Live::RUNNING).to_owned()),
+                .then(|| self.jobs.board.activity(&id).unwrap_or_else(|| Live::RUNNING.into())),
             failure: outcome.failure,
             result: (with_result && state == JobState::Succeeded).then_some(outcome.result),
             files,
@@ -166,7 +188,7 @@ impl Service {
             updated_at: job.updated_at,
             next: next.map(str::to_owned),
             task_id: id,
-        }
+        })
     }
 
     /// A job that has already finished stays as it is.
@@ -204,10 +226,8 @@ impl Service {
         let (user, id) = (user.clone(), id.clone());
         self.with(move |service| {
             let job = service.own_job(&user, &id)?;
-            let folder = job.sandbox.map(|sandbox| service.jobs.sandboxes.folders.of(&sandbox));
             let start = query.offset.unwrap_or(0);
-            let bytes =
-                folder.and_then(|folder| log::read_from(&folder, start).ok()).unwrap_or_default();
+            let bytes = log::read_from(&service.folders_of(job.number)?, start).unwrap_or_default();
             let (lines, earlier_lines, read) = query.select(&bytes);
             Ok(LogPage {
                 task_id: id,

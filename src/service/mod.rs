@@ -2,7 +2,10 @@
 
 mod admin;
 mod alerts;
+mod assess;
 mod audit;
+mod choice;
+mod cleaning;
 mod databases;
 mod demo;
 mod doctor;
@@ -19,6 +22,7 @@ mod retention;
 mod rules;
 mod sign_in;
 mod status;
+mod steps;
 mod submit;
 mod task_files;
 
@@ -41,15 +45,15 @@ use crate::{
         machine::{Machine, unix_user},
     },
     jobs::{Jobs, Snapshot},
-    model::{Card, Home, ImageId, text},
+    model::{Card, Home, text},
     policy::{GpuChoice, Roster, Settings},
     sandbox::{Folders, Sandboxes, SpareLimits, ToolUser, docker::Docker},
     schedule::Pool,
-    store::{Alert, AlertEvent, Store},
+    store::{Alert, AlertEvent, Pin, Store},
 };
 pub use admin::Progress;
 pub use demo::EXAMPLES;
-pub use doctor::examine_without_server;
+pub use doctor::{STRUCTURES, examine_without_server};
 pub use images::mirror::{Mirror, PinnedPackage};
 pub use lookup::{Detail, LogQuery};
 pub use offer::Offer;
@@ -74,12 +78,14 @@ pub struct Service {
     health: metrics::LastHealth,
     host_millicpus: u64,
     rules: Mutex<rules::Loaded>,
-    pins: Mutex<HashMap<String, ImageId>>,
+    pins: Mutex<HashMap<String, Pin>>,
     scans: databases::Scans,
     rates: limits::Rates,
     /// Held while preparations are looked at and changed, so that none is started twice.
     preparing: Mutex<()>,
     building: tokio::sync::Mutex<()>,
+    fetching: tokio::sync::Mutex<()>,
+    assessing: Mutex<()>,
     /// Marked when the list of tools may have changed.
     pub offers_changed: watch::Sender<()>,
     _lock: File,
@@ -144,6 +150,8 @@ impl Service {
             rates: limits::Rates::default(),
             preparing: Mutex::default(),
             building: tokio::sync::Mutex::default(),
+            fetching: tokio::sync::Mutex::default(),
+            assessing: Mutex::default(),
             offers_changed: watch::Sender::default(),
             _lock: lock,
         });

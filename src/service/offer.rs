@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::{Service, rules::Rules};
+use super::{Service, assess, rules::Rules, steps::database_names};
 use crate::{
-    catalog::{DATABASE, Manifest, Tool, shipped_images},
+    catalog::{DATABASE, Manifest, Schema, Tool, shipped_images},
     model::{ImageId, Name, Refusal, User, text},
     schedule::Shortage,
 };
@@ -27,7 +27,7 @@ impl Service {
         self.with(move |service| {
             let rules = service.rules_for(&user);
             let offers = rules.catalog.tools().map(|tool| service.offer(&rules, tool));
-            offers.filter_map(Result::transpose).collect()
+            offers.filter_map(Result::transpose).chain(assess::offer(&rules).map(Ok)).collect()
         })
         .await
     }
@@ -35,19 +35,16 @@ impl Service {
     /// The manifest's image, if whoever asks may run it.
     pub(super) fn runnable(&self, rules: &Rules, manifest: &Manifest) -> Result<ImageId, Refusal> {
         let name = &manifest.name;
-        let forbidden = |message| Err(Refusal::forbidden(message));
         if !rules.rights.may_run(&manifest.tool, name) {
-            return forbidden(format!(
-                "The policy doesn't let you run {name}. An admin can change that."
-            ));
+            return Err(rules.forbid(name));
         }
         let image = self.installed(rules, manifest)?;
         let resources = self.resources(rules, manifest);
         if resources.gpu && self.best_vram(rules) < Some(resources.vram) {
-            return forbidden(format!(
+            return Err(Refusal::forbidden(format!(
                 "{name} needs {}, and the policy gives you none.",
                 a_gpu(resources.vram)
-            ));
+            )));
         }
         Ok(image)
     }
@@ -57,7 +54,12 @@ impl Service {
         let name = &manifest.name;
         let demand = self.resources(rules, manifest).demand();
         let problem = match (self.pinned(&manifest.image), self.jobs.capacity.lacks(demand)) {
-            (Some(image), None) => return Ok(image),
+            (Some(image), None) => match self.lack_of_weights(rules, manifest)? {
+                Some(fix) => format!(
+                    "{name} needs its weights, which aren't here until an admin runs {fix}."
+                ),
+                None => return Ok(image),
+            },
             (_, Some(Shortage::Gpu)) => {
                 format!("{name} needs {}, and this server has none.", a_gpu(demand.vram))
             }
@@ -74,8 +76,12 @@ impl Service {
                     || "builds or pulls it with docker".to_owned(),
                     |shipped| format!("runs `fumehood image build {shipped}`"),
                 );
+                let then = self
+                    .lack_of_weights(rules, manifest)?
+                    .map(|fix| format!(" For its weights, they run {fix}."))
+                    .unwrap_or_default();
                 format!(
-                    "{name} needs the image {}, which isn't here until an admin {fix}.",
+                    "{name} needs the image {}, which isn't here until an admin {fix}.{then}",
                     manifest.image
                 )
             }
@@ -90,35 +96,38 @@ impl Service {
             tool.manifests.iter().filter(|manifest| self.runnable(rules, manifest).is_ok())
         {
             let readable = self.databases_for(rules, manifest)?;
-            if manifest.reads.is_none() || !readable.is_empty() {
+            if manifest.reads.is_none()
+                || manifest.instead_of_database.is_some()
+                || !readable.is_empty()
+            {
                 manifests.push(manifest);
-                databases.extend(readable);
+                databases.extend(readable.into_iter().map(|found| found.name));
             }
         }
         databases.sort();
         databases.dedup();
-        let Some(first) = manifests.first() else {
+        if manifests.is_empty() {
             return Ok(None);
-        };
-
-        let mut offer = Offer {
-            name: tool.name.clone(),
-            description: tool.description.clone(),
-            properties: Map::new(),
-            required: first.schema.required.clone(),
-            files: Vec::new(),
-        };
-        for manifest in &manifests {
-            offer.required.retain(|name| manifest.schema.required.contains(name));
-            for name in manifest.schema.properties.keys() {
-                offer.add_property(name, &manifests);
-            }
         }
+
+        let schemas =
+            Vec::from_iter(manifests.iter().map(|manifest| (&manifest.name, &manifest.schema)));
+        let mut offer = Offer::of(tool.name.clone(), &tool.description, &schemas);
         if !databases.is_empty() {
             let property = &mut offer.properties[DATABASE];
             property["enum"] = json!(databases);
-            if databases.len() > 1 && property.get("default").is_none() {
+            let can_do_without =
+                manifests.iter().any(|manifest| manifest.instead_of_database.is_some());
+            if databases.len() > 1 && property.get("default").is_none() && !can_do_without {
                 offer.required.push(DATABASE.into());
+            }
+        }
+        for manifest in &manifests {
+            for rule in manifest.before.iter().chain(&manifest.after) {
+                if let Some(argument) = &rule.database {
+                    offer.properties[argument]["enum"] =
+                        json!(database_names(&self.ways(rules, manifest, rule)?));
+                }
             }
         }
         if let Some(argument) = &tool.choose_by {
@@ -147,16 +156,40 @@ fn a_gpu(vram: u64) -> String {
 }
 
 impl Offer {
+    /// Of all that any of these schemas takes. There is at least one.
+    pub(super) fn of(name: Name, description: &str, schemas: &[(&Name, &Schema)]) -> Self {
+        let required = schemas[0].1.required.clone();
+        let mut offer = Self {
+            name,
+            description: description.trim().to_owned(),
+            properties: Map::new(),
+            required,
+            files: Vec::new(),
+        };
+        for (_, schema) in schemas {
+            offer.required.retain(|name| {
+                schema.required.contains(name) && schema.aliases().all(|(_, first)| first != name)
+            });
+            schema.properties.keys().for_each(|name| offer.add_property(name, schemas));
+        }
+        offer
+    }
+
     /// Some clients strip defaults and bounds from a schema, so the description repeats them.
-    fn add_property(&mut self, name: &str, manifests: &[&Manifest]) {
+    fn add_property(&mut self, name: &str, manifests: &[(&Name, &Schema)]) {
         if self.properties.contains_key(name) {
             return;
         }
-        let takers =
-            manifests.iter().filter(|manifest| manifest.schema.properties.contains_key(name));
-        let takers: Vec<_> = takers.collect();
-        let mut property =
-            takers[0].schema.properties[name].as_object().cloned().unwrap_or_default();
+        let takers = Vec::from_iter(
+            manifests.iter().filter(|(_, schema)| schema.properties.contains_key(name)),
+        );
+        let schema = takers[0].1;
+        let mut property = schema.properties[name].as_object().cloned().unwrap_or_default();
+        if let Some(Value::String(first)) = property.shift_remove("same_as")
+            && schema.file_kind(&first).is_some()
+        {
+            self.files.push(name.to_owned());
+        }
         let mut notes: Vec<String> = Vec::from_iter(
             property.get("description").and_then(Value::as_str).map(|text| text.trim().to_owned()),
         );
@@ -165,10 +198,7 @@ impl Offer {
             self.files.push(name.to_owned());
         }
         if takers.len() < manifests.len() {
-            notes.push(format!(
-                "Only for {}.",
-                text::list(takers.iter().map(|manifest| &manifest.name))
-            ));
+            notes.push(format!("Only for {}.", text::list(takers.iter().map(|(name, _)| name))));
         }
         let keywords = [
             ("default", "Default"),

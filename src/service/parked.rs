@@ -4,8 +4,8 @@ use anyhow::ensure;
 
 use super::Service;
 use crate::{
-    model::JobId,
-    store::{NewJob, Room},
+    model::{JobId, Plan},
+    store::NewJob,
 };
 
 impl Service {
@@ -20,19 +20,22 @@ impl Service {
         let (catalog, mut retried) = (self.rules().catalog, Vec::new());
         for row in parked {
             let Some(job) = self.store().job(&row.task_id)? else { continue };
-            let mut plan = job.plan;
-            // Mending may have meant building its image again, so it gets the one that is pinned now.
-            let manifest = catalog.manifests().find(|manifest| manifest.name == plan.manifest);
-            plan.image =
-                manifest.and_then(|manifest| self.pinned(&manifest.image)).unwrap_or(plan.image);
+            // Mending may have meant building an image again, so it gets the one that is pinned now.
+            let mended = |plan: Plan| {
+                let manifest = catalog.manifests().find(|manifest| manifest.name == plan.manifest);
+                let pinned = manifest.and_then(|manifest| self.pinned(&manifest.image));
+                Plan { image: plan.image.map(|old| pinned.unwrap_or(old)), ..plan }
+            };
             let copy = NewJob {
-                owner: job.owner,
-                tool: job.tool,
                 priority: job.priority,
-                plan,
-                inputs: self.store().inputs(job.number)?,
-                join: false,
-                room: Room::default(),
+                steps: self
+                    .store()
+                    .steps(&job.id)?
+                    .into_iter()
+                    .map(|step| mended(step.plan))
+                    .collect(),
+                inputs: self.store().inputs(&job.id)?,
+                ..NewJob::new(job.owner, job.tool, mended(job.plan))
             };
             retried.extend(self.jobs.retry(&job.id, &copy)?.map(|copy| (job.id, copy)));
         }

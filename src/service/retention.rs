@@ -107,8 +107,10 @@ impl Service {
         if jobs.is_empty() {
             return Ok(());
         }
-        let sandboxes = jobs.iter().filter_map(|job| job.sandbox.as_ref());
-        let folders: Vec<Folder> = sandboxes.map(|id| self.jobs.sandboxes.folders.of(id)).collect();
+        let mut folders = Vec::new();
+        for job in jobs {
+            folders.extend(self.folders_of(job.number)?);
+        }
         // A job that has only just ended is still tidying its folder.
         let deadline = Instant::now() + Duration::from_secs(5);
         while !folders.iter().all(Folder::is_settled) && Instant::now() < deadline {

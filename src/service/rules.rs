@@ -11,13 +11,13 @@ use std::{
 
 use super::Service;
 use crate::{
-    catalog::{Catalog, Manifest},
+    catalog::{Catalog, Facts, Manifest},
     formats::{
         resources::ResourceRequest,
         yaml::{Document, FileError},
     },
     host::files::read_limited,
-    model::{Home, Name, Resources, User},
+    model::{ASSESS_TOOL, Home, Name, Refusal, Resources, User},
     policy::{Known, Policy, Rights, Settings},
 };
 
@@ -30,8 +30,21 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn request(&self, manifest: &Manifest) -> ResourceRequest {
-        self.policy.resources(&manifest.name, manifest.resources)
+    pub fn request(&self, manifest: &Manifest, facts: &Facts) -> ResourceRequest {
+        let vram = manifest.suits.vram(facts).or(manifest.resources.vram);
+        self.policy.resources(&manifest.name, ResourceRequest { vram, ..manifest.resources })
+    }
+
+    pub fn unrestricted(&self) -> Self {
+        Self { rights: Rights::ALL, ..self.clone() }
+    }
+
+    pub fn forbid(&self, tool: &Name) -> Refusal {
+        let cause =
+            if self.rights.is_in_no_group() { ", since it has you in no group" } else { "" };
+        Refusal::forbidden(format!(
+            "The policy doesn't let you run {tool}{cause}. An admin can change that."
+        ))
     }
 }
 
@@ -80,7 +93,7 @@ fn read_rules(home: &Home) -> Result<Rules, Problems> {
     let catalog = Catalog::read(&documents.map_err(one)?).map_err(Problems)?;
     let known = Known {
         manifests: catalog.manifests().map(|manifest| &manifest.name).collect(),
-        tools: catalog.tools().map(|tool| &tool.name).collect(),
+        tools: catalog.tools().map(|tool| &tool.name).chain([&*super::assess::NAME]).collect(),
     };
     let policy = read_document(&home.policy()).and_then(|document| Policy::read(&document, &known));
     Ok(Rules {
@@ -169,7 +182,7 @@ impl Service {
     }
 
     pub fn has_tool(&self, name: &str) -> bool {
-        self.catalog().tool(name).is_some()
+        name == ASSESS_TOOL || self.catalog().tool(name).is_some()
     }
 
     pub fn rules_warning(&self) -> Option<&'static str> {
@@ -182,8 +195,17 @@ impl Service {
         self.rules.lock().unwrap().problems.clone()
     }
 
+    /// For the smallest input.
     pub(super) fn resources(&self, rules: &Rules, manifest: &Manifest) -> Resources {
-        rules.request(manifest).resolve(self.host_millicpus, self.best_vram(rules))
+        rules
+            .request(manifest, &Facts::default())
+            .resolve(self.host_millicpus, self.best_vram_for(rules, manifest))
+    }
+
+    pub(super) fn best_vram_for(&self, rules: &Rules, manifest: &Manifest) -> Option<u64> {
+        let cpu_only =
+            self.pins.lock().unwrap().get(&manifest.image).is_some_and(|pin| pin.cpu_only);
+        self.best_vram(rules).filter(|_| !cpu_only)
     }
 
     /// The memory of the largest card that whoever asks may use.

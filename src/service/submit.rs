@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
-
-use super::{Service, databases::Found, inputs::Inputs, limits::refuse_for_room, rules::Rules};
+use super::{Service, choice::Choice, cleaning::Inputs, limits::refuse_for_room, rules::Rules};
 use crate::{
-    catalog::{Arguments, DATABASE, Manifest, Tool},
-    model::{JobId, Plan, Priority, Refusal, Resources, SentFiles, User, text},
+    catalog::{Arguments, DATABASE, Manifest, Tool, WEIGHTS},
+    model::{ASSESS_TOOL, JobId, Plan, Priority, Refusal, SentFiles, Step, User},
     store::{NewJob, Room},
 };
 
@@ -29,6 +27,10 @@ impl Service {
         user: &User,
         call: Call,
     ) -> Result<Option<JobId>, Refusal> {
+        if call.tool == ASSESS_TOOL {
+            let user = user.clone();
+            return self.with(move |service| service.assess(&user, call)).await.map(Some);
+        }
         // The image may have arrived since the engine was last asked.
         if self.catalog().tool(&call.tool).is_none_or(|tool| self.lacks_image(tool, &call)) {
             self.pin_new_images().await;
@@ -42,20 +44,6 @@ impl Service {
         .await
     }
 
-    /// A tool that can do without a GPU does so once its user's hours are spent.
-    fn resources_now(
-        &self,
-        rules: &Rules,
-        manifest: &Manifest,
-        user: &User,
-    ) -> Result<Resources, Refusal> {
-        let resources = self.resources(rules, manifest);
-        if resources.gpu && self.jobs.gpu_hours(user)?.is_spent() {
-            return Ok(rules.request(manifest).resolve(self.host_millicpus, None));
-        }
-        Ok(resources)
-    }
-
     fn lacks_image(&self, tool: &Tool, call: &Call) -> bool {
         let named =
             tool.choose_by.as_ref().and_then(|argument| call.arguments.get(argument)?.as_str());
@@ -67,36 +55,21 @@ impl Service {
             .all(|manifest| self.pinned(&manifest.image).is_none())
     }
 
-    fn accept(&self, rules: &Rules, tool: &Tool, user: User, call: Call) -> Result<JobId, Refusal> {
+    fn accept(
+        &self,
+        rules: &Rules,
+        tool: &Tool,
+        user: User,
+        mut call: Call,
+    ) -> Result<JobId, Refusal> {
+        call.settle_names(tool)?;
         let mut arguments = call.arguments;
-        arguments.retain(|_, value| !value.is_null());
         let named = tool.choose_by.as_ref().and_then(|argument| arguments.shift_remove(argument));
         let candidates = self.candidates(rules, tool, named, &arguments)?;
         let inputs =
-            self.read_inputs(rules, &user, &candidates[0].schema, &mut arguments, call.files)?;
-        let database = self.find_database(rules, &candidates, &mut arguments)?;
-        let manifest = self.choose(rules, candidates, database.as_ref(), &inputs)?;
+            self.read_inputs(rules, &user, &candidates.able[0].schema, &mut arguments, call.files)?;
+        let mut choices = self.choose(rules, &user, tool, candidates, arguments, inputs.facts)?;
 
-        let mut plan = Plan {
-            manifest: manifest.name.clone(),
-            image: self.runnable(rules, manifest)?,
-            command: Vec::new(),
-            env: manifest.env.clone(),
-            arguments: manifest.schema.check(arguments)?,
-            resources: self.resources_now(rules, manifest, &user)?,
-            database: None,
-            outputs: manifest.outputs.clone(),
-            failure_patterns: manifest.failure_patterns.clone(),
-            chosen: Map::new(),
-            subject: (!inputs.subjects.is_empty()).then(|| text::some_of(&inputs.subjects)),
-            warnings: inputs.warnings,
-        };
-        plan.warnings.extend(self.rules_warning().map(str::to_owned));
-        // Rendered once before a preparation can start, since a refused call starts no job.
-        plan.command = manifest.command.render(&plan.arguments, &plan.resources)?;
-        if plan.command.iter().map(|word| word.len() + 8).sum::<usize>() > MAX_COMMAND_BYTES {
-            return Err(Refusal::invalid("The arguments are over 1 MiB together."));
-        }
         // Someone who is held to a low priority needn't ask for it.
         let usual = if rules.rights.may_ask_for(Priority::Normal) {
             Priority::Normal
@@ -105,147 +78,117 @@ impl Service {
         };
         let priority =
             Some(call.priority).filter(|&asked| asked != Priority::Normal).unwrap_or(usual);
-        self.check_limits(rules, &user, priority, &plan.resources)?;
+        self.check_limits(
+            rules,
+            &user,
+            priority,
+            choices.iter().any(|choice| choice.resources.gpu),
+        )?;
         self.check_free_disk(0)?;
         let room =
             Room { max_queued: rules.rights.max_queued(), max_storage: rules.rights.max_storage() };
-        if tool.choose_by.is_some() {
-            plan.chosen.insert("engine".into(), manifest.name.as_str().into());
-        }
-        if let Some((found, format)) = database.as_ref().zip(manifest.reads.as_ref()) {
-            let (used, path) = self.provide(rules, found, format, || {
+        // All are planned before any preparation starts, since a refused call starts no job.
+        let mut plans =
+            choices.iter().map(|choice| self.plan(rules, choice)).collect::<Result<Vec<_>, _>>()?;
+        for (choice, plan) in choices.iter().zip(&mut plans) {
+            self.add_database_to(plan, rules, choice, || {
                 let bytes = inputs.files.iter().map(|input| input.bytes.len() as u64).sum();
                 self.store()
                     .lack_of_room(&user, room, bytes)?
                     .map_or(Ok(()), |full| Err(refuse_for_room(full)))
             })?;
-            plan.chosen.insert(DATABASE.into(), used.name.as_str().into());
-            plan.arguments.insert(DATABASE.into(), path.into());
-            plan.command = manifest.command.render(&plan.arguments, &plan.resources)?;
-            plan.database = Some(used);
         }
-        let job = self.jobs.submit(&NewJob {
+
+        let main = choices
+            .iter()
+            .position(|choice| choice.step.name == Step::MAIN)
+            .expect("one is the call's own");
+        self.describe_task(&mut plans[main], &inputs, std::mem::take(&mut choices[main].warnings));
+        let plan = if plans.len() == 1 { plans.remove(0) } else { plans[main].whole() };
+        plans.iter_mut().zip(choices).for_each(|(plan, choice)| plan.step = Some(choice.step));
+        let job = NewJob {
             owner: user,
             tool: tool.name.clone(),
             priority,
             plan,
+            steps: plans,
             inputs: inputs.files,
             join: !call.rerun,
             room,
-        })?;
-        job.map_err(refuse_for_room)
+        };
+        self.jobs.submit(&job)?.map_err(refuse_for_room)
     }
 
-    /// The manifests that could serve the call. Never none.
-    fn candidates<'a>(
+    fn plan(
         &self,
         rules: &Rules,
-        tool: &'a Tool,
-        named: Option<Value>,
-        arguments: &Arguments,
-    ) -> Result<Vec<&'a Manifest>, Refusal> {
-        let mut manifests: Vec<&Manifest> = tool.manifests.iter().collect();
-        if let Some((named, argument)) = named.zip(tool.choose_by.as_ref()) {
-            let is_named = |manifest: &&Manifest| {
-                named.as_str().is_some_and(|name| name.eq_ignore_ascii_case(manifest.name.as_str()))
-            };
-            manifests.retain(is_named);
-            if manifests.is_empty() {
-                let runnable =
-                    tool.manifests.iter().filter(|manifest| self.runnable(rules, manifest).is_ok());
-                let names = text::list(runnable.map(|manifest| &manifest.name));
-                let named = text::shorten(&named.to_string(), 60);
-                return Err(Refusal::invalid(format!(
-                    "`{argument}`: {named} is not one of {names}."
-                )));
-            }
-        }
-        let takes_all = |manifest: &&Manifest| {
-            arguments.keys().all(|name| manifest.schema.properties.contains_key(name))
+        Choice { tool, manifest, arguments, resources, .. }: &Choice,
+    ) -> Result<Plan, Refusal> {
+        let mut plan = Plan {
+            image: Some(self.installed(rules, manifest)?),
+            env: manifest.env.clone(),
+            arguments: arguments.clone(),
+            preload: manifest.preload,
+            stages: manifest.stages.clone(),
+            outputs: manifest.outputs.clone(),
+            failure_patterns: manifest.failure_patterns.clone(),
+            ..Plan::new(manifest.name.clone(), *resources)
         };
-        if manifests.iter().any(takes_all) {
-            manifests.retain(takes_all);
-        } else if let Some(taker) = tool.manifests.iter().find(takes_all) {
-            let extra =
-                arguments.keys().filter(|name| !manifests[0].schema.properties.contains_key(*name));
-            return Err(Refusal::invalid(format!(
-                "`{}` is only for {}.",
-                text::list(extra),
-                taker.name
-            )));
+        if let Some((weights, path)) = self.weights(rules, manifest)? {
+            plan.weights = Some(weights);
+            plan.arguments.insert(WEIGHTS.into(), path.into());
         }
-        let mut problems = Vec::new();
-        manifests.retain(|manifest| {
-            let runnable = self.runnable(rules, manifest);
-            runnable.map_err(|problem| problems.push(problem)).is_ok()
-        });
-        if manifests.is_empty() {
-            let none = || Refusal::unavailable(format!("No manifest stands behind {}.", tool.name));
-            return Err(problems.into_iter().next().unwrap_or_else(none));
+        if tool.choose_by.is_some() {
+            plan.chosen.insert(tool.reported_as.clone(), manifest.name.as_str().into());
         }
-        Ok(manifests)
+        plan.command = manifest.command.render(&plan.arguments, resources)?;
+        if plan.command.iter().map(|word| word.len() + 8).sum::<usize>() > MAX_COMMAND_BYTES {
+            return Err(Refusal::invalid("The arguments are over 1 MiB together."));
+        }
+        Ok(plan)
     }
 
-    /// An engine that the database was built for comes first, and then the manifests' own preferences.
-    /// One whose preparation failed comes last.
-    fn choose<'a>(
+    fn add_database_to(
         &self,
+        plan: &mut Plan,
         rules: &Rules,
-        candidates: Vec<&'a Manifest>,
-        database: Option<&Found>,
-        inputs: &Inputs,
-    ) -> Result<&'a Manifest, Refusal> {
-        let mut ranked = Vec::new();
-        let mut problems = Vec::new();
-        for manifest in candidates {
-            let Some(database) = database.filter(|_| manifest.reads.is_some()) else {
-                ranked.push(((true, false, manifest.preference(inputs.sequences, 0)), manifest));
-                continue;
-            };
-            match self.check_readable(rules, database, manifest) {
-                Ok(()) => {
-                    let preference =
-                        manifest.preference(inputs.sequences, database.scan.text_bytes());
-                    let sound = !self.failed_to_prepare(database, manifest)?;
-                    ranked.push((
-                        (sound, database.scan.was_built_for(manifest), preference),
-                        manifest,
-                    ));
-                }
-                Err(problem) => problems.push(problem),
-            }
-        }
-        if let Some(database) = database.filter(|_| ranked.is_empty() && problems.len() > 1) {
-            let advice = "list_databases shows what reads each database.";
-            return Err(Refusal::invalid(format!(
-                "No engine here can read {} now. {advice}",
-                database.name
-            )));
-        }
-        match ranked.into_iter().max_by_key(|(rank, _)| *rank) {
-            Some((_, manifest)) => Ok(manifest),
-            None => Err(problems.swap_remove(0)),
-        }
+        choice: &Choice,
+        may_prepare: impl FnOnce() -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        let Some(((argument, found), format)) =
+            choice.database.as_ref().zip(choice.manifest.reads.as_ref())
+        else {
+            return Ok(());
+        };
+        let (used, path) = self.provide(rules, found, format, may_prepare)?;
+        plan.chosen.insert((*argument).into(), used.name.as_str().into());
+        plan.arguments.insert(DATABASE.into(), path.into());
+        plan.command = choice.manifest.command.render(&plan.arguments, &plan.resources)?;
+        plan.database = Some(used);
+        Ok(())
     }
 
-    pub(super) fn check_free_disk(&self, needed: u64) -> Result<u64, Refusal> {
-        let free = self.jobs.sandboxes.folders.free_disk();
-        let free = free.map_err(|error| {
-            Refusal::unavailable(format!("The server's disk doesn't answer: {error}."))
-        })?;
-        let floor = self.jobs.min_free_disk;
-        if free >= floor.saturating_add(needed) {
-            return Ok(free);
+    fn describe_task(&self, plan: &mut Plan, inputs: &Inputs, warnings: Vec<String>) {
+        let name = plan.arguments.get("jobname").and_then(|name| name.as_str()).map(str::to_owned);
+        plan.subject = name.or_else(|| inputs.subject());
+        plan.warnings = [inputs.warnings.clone(), warnings].concat();
+        plan.warnings.extend(self.rules_warning().map(str::to_owned));
+    }
+}
+
+impl Call {
+    /// Drops what is null, and gives each argument its first name.
+    fn settle_names(&mut self, tool: &Tool) -> Result<(), Refusal> {
+        self.arguments.retain(|_, value| !value.is_null());
+        let schemas = tool.manifests.iter().map(|manifest| &manifest.schema);
+        for (alias, name) in schemas.flat_map(|schema| schema.aliases()) {
+            let Some(value) = self.arguments.shift_remove(alias) else { continue };
+            if self.arguments.insert(name.into(), value).is_some() {
+                return Err(Refusal::invalid(format!("Give `{name}` or `{alias}`, and not both.")));
+            }
+            let file = self.files.remove(alias);
+            self.files.extend(file.map(|file| (name.to_owned(), file)));
         }
-        let need = if needed > 0 {
-            format!("This needs about {}, but the", text::size(needed))
-        } else {
-            "The".into()
-        };
-        Err(Refusal::unavailable(format!(
-            "{need} server's disk has only {} free, and {} is kept for the store. Ask an admin to free some.",
-            text::size(free),
-            text::size(floor)
-        )))
+        Ok(())
     }
 }

@@ -34,7 +34,9 @@ impl Service {
         let files = &job.outcome.files;
         let by_name = files.iter().find(|file| file.name == uri.file);
         let file = by_name.or_else(|| files.iter().find(|file| file.filename() == uri.file));
-        let Some((file, sandbox)) = file.zip(job.sandbox) else {
+        let Some((file, sandbox)) =
+            file.and_then(|file| Some((file, file.sandbox.clone().or(job.sandbox.clone())?)))
+        else {
             let names = text::list(files.iter().take(10).map(|file| text::shorten(&file.name, 60)));
             let wanted = text::shorten(&uri.file, 100);
             return Err(Refusal::not_found(format!(

@@ -13,10 +13,12 @@ mod supervise;
 mod sys;
 
 use std::{
-    io::{self, BufWriter},
+    fs::File,
+    io::{self, BufReader, BufWriter},
+    os::fd::AsFd,
     path::Path,
     process::ExitCode,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use frame::{Frame, FrameWriter};
@@ -58,21 +60,41 @@ fn serve_one_job() -> io::Result<()> {
     if sys::wait_readable([&stdin], SURELY_A_SPARE)? == [false] {
         files.iter().flatten().for_each(|file| rehearse::read_ahead(file));
     }
-    while !sys::wait_readable([&stdin, &signals], Duration::MAX)?[0] {
-        if signals.host_asked_to_stop() {
-            return Ok(());
+    let start = |order: &Order| {
+        let as_expected =
+            order.command[0] == expected && order.env.iter().all(|(name, _)| name != "PATH");
+        let found = files.as_ref().and_then(|files| files.last()).filter(|_| as_expected);
+        supervise::Tool::start(order, found.map_or(Path::new(&order.command[0]), |path| path))
+    };
+    let mut started_ahead = None;
+    let order = loop {
+        match next_order(&mut signals, started_ahead.as_mut())? {
+            Some(order) if order.ahead => started_ahead = Some(start(&order)?),
+            Some(order) => break order,
+            None => return Ok(()),
         }
-    }
-    let Some(order) = Order::read(&mut stdin.lock()) else {
-        return Ok(());
     };
     frames.send_now(&Frame::Started)?;
-    let as_expected =
-        order.command[0] == expected && order.env.iter().all(|(name, _)| name != "PATH");
-    let found = files.as_ref().and_then(|files| files.last()).filter(|_| as_expected);
-    let program = found.map_or(Path::new(&order.command[0]), |path| path);
-    let report = supervise::run(&order, program, &meters, &mut signals, &mut frames)?;
+    let began = Instant::now();
+    let tool = started_ahead.map_or_else(|| start(&order), Ok)?;
+    let report = tool.run(&order, began, &meters, &mut signals, &mut frames)?;
     frames.send_now(&Frame::Report(report))?;
     sys::wait_readable([&stdin], LINGER)?;
     Ok(())
+}
+
+/// `None` if the server has gone, the host asks the sandbox to stop, or a tool that was started
+/// ahead has ended. A job that takes a new sandbox then meets that failure, or doesn't, by itself.
+fn next_order(
+    signals: &mut sys::Signals,
+    mut ahead: Option<&mut supervise::Tool>,
+) -> io::Result<Option<Order>> {
+    let stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    while !sys::wait_readable([&stdin, signals], Duration::MAX)?[0] {
+        if signals.host_asked_to_stop() || ahead.as_mut().is_some_and(|tool| tool.has_ended()) {
+            return Ok(None);
+        }
+    }
+    // A larger buffer could swallow the order after this one.
+    Ok(Order::read(&mut BufReader::with_capacity(1, stdin)))
 }

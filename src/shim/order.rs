@@ -1,4 +1,5 @@
-//! The one message that a shim receives: what to run, and within which limits.
+//! What a shim is told: what to run, and within which limits. A tool that preloads is started
+//! by an order that is `ahead`, and gets its job as the `input` of a second one.
 //!
 //! On the wire it is `1 LENGTH\n`, then that many bytes of fields. Each field starts with a
 //! letter that names it and ends in NUL. The length tells a whole order from one cut short
@@ -12,12 +13,16 @@ pub struct Order {
     pub env: Vec<(String, String)>,
     pub timeout: Duration,
     pub disk_bytes: u64,
+    pub ahead: bool,
+    /// For the standard input of a tool that was started ahead.
+    pub input: String,
 }
 
 impl Order {
     /// No text may hold NUL. Arguments and manifests that do are refused long before this.
     pub fn encode(&self) -> Vec<u8> {
         let mut body = format!("t{}\0d{}\0", self.timeout.as_millis(), self.disk_bytes);
+        body += &format!("p{}\0i{}\0", self.ahead, self.input);
         for argument in &self.command {
             body += &format!("a{argument}\0");
         }
@@ -39,6 +44,8 @@ impl Order {
             match field.split_at_checked(1)? {
                 ("t", millis) => order.timeout = Duration::from_millis(millis.parse().ok()?),
                 ("d", bytes) => order.disk_bytes = bytes.parse().ok()?,
+                ("p", ahead) => order.ahead = ahead.parse().ok()?,
+                ("i", input) => order.input = input.to_owned(),
                 ("a", argument) => order.command.push(argument.to_owned()),
                 ("e", pair) => {
                     let (name, value) = pair.split_once('=')?;
@@ -62,6 +69,8 @@ mod tests {
             env: vec![("A".into(), "b=c".into())],
             timeout: Duration::from_secs(3),
             disk_bytes: 7,
+            ahead: true,
+            input: "{}\n".into(),
         };
         let bytes = order.encode();
         assert_eq!(Order::read(&mut &bytes[..]), Some(order));

@@ -1,10 +1,10 @@
 //! Runs the tool until it exits or passes a limit, then ends everything that it left behind.
 
 use std::{
-    io::{self, PipeReader, Read, Write},
+    io::{self, PipeReader, PipeWriter, Read, Write},
     os::unix::process::{CommandExt, ExitStatusExt},
     path::Path,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -19,51 +19,80 @@ use super::{
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 const SIGKILL: i32 = 9;
 
-pub fn run(
-    order: &Order,
-    program: &Path,
-    meters: &Meters,
-    signals: &mut Signals,
-    frames: &mut FrameWriter<impl Write>,
-) -> io::Result<Report> {
-    let started = Instant::now();
-    let (pipe, mut writer) = io::pipe()?;
-    let mut output = Output { pipe, cap: LogCap::default(), pending: Vec::new() };
-    let mut command = Command::new(program);
-    command
-        .arg0(&order.command[0])
-        .args(&order.command[1..])
-        .envs(order.env.iter().cloned())
-        .stdin(Stdio::null())
-        .stdout(writer.try_clone()?)
-        .stderr(writer.try_clone()?);
-    sys::prepare_as_tool(&mut command);
-    let spawned = command.spawn();
-    drop(command);
+pub struct Tool {
+    /// `None` if it couldn't be started.
+    process: Option<Child>,
+    output: Output,
+    /// Stays open while it runs, so a tool that closes its output doesn't wake the loop.
+    writer: PipeWriter,
+}
 
-    // `writer` stays open meanwhile, so a tool that closes its output doesn't wake the loop.
-    let end = match spawned {
-        Ok(tool) => watch(tool.id(), order, meters, started, signals, &mut output, frames)?,
-        Err(error) => {
+impl Tool {
+    /// Its output waits in a pipe until [`Self::run`] reads it.
+    pub fn start(order: &Order, program: &Path) -> io::Result<Self> {
+        let (pipe, mut writer) = io::pipe()?;
+        let mut command = Command::new(program);
+        command
+            .arg0(&order.command[0])
+            .args(&order.command[1..])
+            .envs(order.env.iter().cloned())
+            .stdin(if order.ahead { Stdio::piped() } else { Stdio::null() })
+            .stdout(writer.try_clone()?)
+            .stderr(writer.try_clone()?);
+        sys::prepare_as_tool(&mut command);
+        let process = command.spawn();
+        if let Err(error) = &process {
             writeln!(writer, "could not start {}: {error}", order.command[0])?;
-            End::Exited(127)
         }
-    };
-    sys::end_all_other_processes();
-    drop(writer);
-    while output.read()? {}
-    output.cap.finish(&mut output.pending);
-    for frame in &output.pending {
-        frames.send(frame)?;
+        Ok(Self {
+            process: process.ok(),
+            output: Output { pipe, cap: LogCap::default(), pending: Vec::new() },
+            writer,
+        })
     }
-    Ok(Report {
-        end,
-        oom_kills: meters.oom_kills.read(),
-        refused_forks: meters.refused_forks.read(),
-        peak_memory: meters.peak_memory.read(),
-        cpu_millis: sys::cpu_time_of_children().as_millis() as u64,
-        wall_millis: started.elapsed().as_millis() as u64,
-    })
+
+    pub fn has_ended(&mut self) -> bool {
+        self.process
+            .as_mut()
+            .is_some_and(|process| process.try_wait().is_ok_and(|status| status.is_some()))
+    }
+
+    pub fn run(
+        self,
+        order: &Order,
+        started: Instant,
+        meters: &Meters,
+        signals: &mut Signals,
+        frames: &mut FrameWriter<impl Write>,
+    ) -> io::Result<Report> {
+        let Self { process, mut output, writer } = self;
+        let end = match process {
+            Some(mut tool) => {
+                // A tool that has ended, or doesn't read it, is judged by its exit.
+                if let Some(mut input) = tool.stdin.take() {
+                    let _ = sys::never_block(&input)
+                        .and_then(|()| input.write_all(order.input.as_bytes()));
+                }
+                watch(tool.id(), order, meters, started, signals, &mut output, frames)?
+            }
+            None => End::Exited(127),
+        };
+        sys::end_all_other_processes();
+        drop(writer);
+        while output.read()? {}
+        output.cap.finish(&mut output.pending);
+        for frame in &output.pending {
+            frames.send(frame)?;
+        }
+        Ok(Report {
+            end,
+            oom_kills: meters.oom_kills.read(),
+            refused_forks: meters.refused_forks.read(),
+            peak_memory: meters.peak_memory.read(),
+            cpu_millis: sys::cpu_time_of_children().as_millis() as u64,
+            wall_millis: started.elapsed().as_millis() as u64,
+        })
+    }
 }
 
 fn watch(
@@ -76,17 +105,18 @@ fn watch(
     frames: &mut FrameWriter<impl Write>,
 ) -> io::Result<End> {
     let mut next_check = CHECK_EVERY;
+    // One that was started ahead may have ended already, and its signal been taken.
+    if let Some(end) = reap(tool) {
+        return Ok(end);
+    }
     loop {
         let pause = next_check.min(order.timeout);
         let pause = pause.saturating_sub(started.elapsed());
         let [wrote, signalled] = sys::wait_readable([&output.pipe, &*signals], pause)?;
         if signalled {
             let stop = signals.host_asked_to_stop();
-            while let Some((process, status)) = sys::reap() {
-                if process == tool {
-                    let signal = End::Signalled(status.signal().unwrap_or(0));
-                    return Ok(status.code().map_or(signal, End::Exited));
-                }
+            if let Some(end) = reap(tool) {
+                return Ok(end);
             }
             if stop {
                 return Ok(End::Interrupted);
@@ -116,6 +146,12 @@ fn watch(
         }
         frames.flush()?;
     }
+}
+
+/// Collects the processes that have ended, up to the tool itself.
+fn reap(tool: u32) -> Option<End> {
+    let (_, status) = std::iter::from_fn(sys::reap).find(|(process, _)| *process == tool)?;
+    Some(status.code().map_or(End::Signalled(status.signal().unwrap_or(0)), End::Exited))
 }
 
 struct Output {

@@ -22,6 +22,9 @@ const SFD_NONBLOCK_CLOEXEC: c_int = 0o4000 | 0o2000000;
 const POLLIN: c_short = 1;
 const WNOHANG: c_int = 1;
 const RUSAGE_CHILDREN: c_int = -1;
+const F_SETFL: c_int = 4;
+const F_SETPIPE_SZ: c_int = 1031;
+const O_NONBLOCK: c_int = 0o4000;
 
 type SignalSet = [u64; 16];
 
@@ -34,6 +37,7 @@ struct PollFd {
 
 unsafe extern "C" {
     fn prctl(option: c_int, ...) -> c_int;
+    fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     safe fn kill(pid: c_int, signal: c_int) -> c_int;
     fn waitpid(pid: c_int, status: *mut c_int, options: c_int) -> c_int;
     fn poll(fds: *mut PollFd, count: c_ulong, millis: c_int) -> c_int;
@@ -53,6 +57,16 @@ fn checked(result: c_int) -> io::Result<c_int> {
 pub fn set_dumpable(dumpable: bool) -> io::Result<()> {
     // SAFETY: this option takes one integer and touches no memory.
     checked(unsafe { prctl(PR_SET_DUMPABLE, c_ulong::from(dumpable)) }).map(drop)
+}
+
+/// Makes a pipe hold 1 MiB, which is the most that a job's arguments take, and fail rather than wait.
+pub fn never_block(pipe: &impl AsRawFd) -> io::Result<()> {
+    // SAFETY: both commands take one integer and touch no memory.
+    unsafe {
+        // If this is refused, the usual 64 KiB still holds nearly any job's.
+        fcntl(pipe.as_raw_fd(), F_SETPIPE_SZ, 1 << 20);
+        checked(fcntl(pipe.as_raw_fd(), F_SETFL, O_NONBLOCK)).map(drop)
+    }
 }
 
 fn block_signals(set: &SignalSet) -> io::Result<()> {

@@ -31,19 +31,7 @@ pub enum AttemptEnd {
 
 impl Store {
     pub fn begin_attempt(&self, job: i64, attempt: &Attempt) -> Result<()> {
-        self.write(|transaction| {
-            let started = attempt.started_at.as_millisecond();
-            let sql = "INSERT INTO attempts (sandbox, job, gpu, boot, started_at, owner)
-                SELECT ?1, ?2, ?3, ?4, ?5, owner FROM jobs WHERE number = ?2";
-            execute(
-                transaction,
-                sql,
-                params![attempt.sandbox, job, attempt.gpu, attempt.boot, started],
-            )?;
-            let sql =
-                "UPDATE jobs SET state = 'running', sandbox = ?, updated_at = ? WHERE number = ?";
-            execute(transaction, sql, params![attempt.sandbox, started, job]).map(drop)
-        })
+        self.write(|transaction| begin(transaction, job, attempt))
     }
 
     pub fn record_stop(&self, sandbox: &SandboxId, reason: StopReason) -> Result<()> {
@@ -103,6 +91,15 @@ impl Store {
     }
 }
 
+pub(super) fn begin(transaction: &Connection, job: i64, attempt: &Attempt) -> rusqlite::Result<()> {
+    let started = attempt.started_at.as_millisecond();
+    let sql = "INSERT INTO attempts (sandbox, job, gpu, boot, started_at, owner)
+        SELECT ?1, ?2, ?3, ?4, ?5, owner FROM jobs WHERE number = ?2";
+    execute(transaction, sql, params![attempt.sandbox, job, attempt.gpu, attempt.boot, started])?;
+    let sql = "UPDATE jobs SET state = 'running', sandbox = ?, updated_at = ? WHERE number = ?";
+    execute(transaction, sql, params![attempt.sandbox, started, job]).map(drop)
+}
+
 pub(super) fn finish(
     transaction: &Connection,
     job: i64,
@@ -110,8 +107,11 @@ pub(super) fn finish(
     outcome: &Outcome,
 ) -> rusqlite::Result<()> {
     end_attempt(transaction, job, AttemptEnd::Finished, reported(outcome))?;
-    let sql = "UPDATE jobs SET state = ?, outcome = ?, bytes = bytes + ?, updated_at = ? WHERE number = ?";
-    execute(transaction, sql, params![state, outcome, outcome.bytes, now(), job])?;
+    let sql = "UPDATE jobs SET state = ?, outcome = ?, updated_at = ? WHERE number = ?";
+    execute(transaction, sql, params![state, outcome, now(), job])?;
+    // A step's files are counted and removed with its task.
+    let sql = "UPDATE jobs SET bytes = bytes + ? WHERE id = (SELECT coalesce(parent, id) FROM jobs WHERE number = ?)";
+    execute(transaction, sql, params![outcome.bytes, job])?;
     record_job(transaction, job).map(drop)
 }
 

@@ -21,14 +21,15 @@ pub struct Entry {
     pub detail: Option<String>,
 }
 
-/// Records a job's state as it is now.
+/// Records a job's state as it is now. A task of several steps is recorded step by step, under its own id.
 pub(super) fn record_job(transaction: &Connection, job: i64) -> rusqlite::Result<usize> {
     let sql = "INSERT INTO audit (time, user, event, action, job, image, gpu_seconds, detail)
-        SELECT updated_at, owner, iif(state = 'queued', 'accepted', state), plan ->> '$.manifest', id,
+        SELECT updated_at, owner, iif(state = 'queued', 'accepted', state), plan ->> '$.manifest',
+            coalesce(parent, id),
             plan ->> '$.image',
             (SELECT sum(charged) / 1000.0 FROM attempts WHERE job = ?1 AND attempts.gpu IS NOT NULL),
             coalesce(outcome ->> '$.failure.kind', plan ->> '$.database.name')
-        FROM jobs WHERE number = ?1";
+        FROM jobs WHERE number = ?1 AND millicpus > 0";
     execute(transaction, sql, [job])
 }
 

@@ -7,16 +7,18 @@ use rusqlite::{Connection, Row, params};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Result, Store,
-    audit::{Entry, record, record_job},
-    columns::{now, time},
-    execute, lock,
+    Attempt, Result, Store,
+    attempts::{begin, finish},
+    audit::{Entry, record},
+    columns::time,
+    execute,
+    insert::insert,
+    lock,
     results::stored_bytes,
     select,
 };
 use crate::model::{
-    DatabaseFiles, Demand, Input, JobId, JobState, Name, Outcome, Plan, Priority, Removal,
-    SandboxId, Ticket, User,
+    Demand, Input, JobId, JobState, Name, Outcome, Plan, Priority, Removal, SandboxId, Ticket, User,
 };
 
 pub struct NewJob {
@@ -24,6 +26,8 @@ pub struct NewJob {
     pub tool: Name,
     pub priority: Priority,
     pub plan: Plan,
+    /// In order. With any, the job itself only gathers them.
+    pub steps: Vec<Plan>,
     pub inputs: Vec<Input>,
     /// Whether the owner's identical unfinished job will do.
     pub join: bool,
@@ -55,6 +59,7 @@ pub struct Job {
     pub bytes: u64,
     pub removal: Option<Removal>,
     pub sandbox: Option<SandboxId>,
+    pub parent: Option<JobId>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub plan: Plan,
@@ -70,13 +75,27 @@ pub struct Unfinished {
 }
 
 impl NewJob {
+    /// One that joins no other, and that no limit of its owner's holds back.
+    pub fn new(owner: User, tool: Name, plan: Plan) -> Self {
+        Self {
+            owner,
+            tool,
+            plan,
+            priority: Priority::Normal,
+            steps: Vec::new(),
+            inputs: Vec::new(),
+            join: false,
+            room: Room::default(),
+        }
+    }
+
     pub fn input_bytes(&self) -> u64 {
         self.inputs.iter().map(|input| input.bytes.len() as u64).sum()
     }
 
     pub(super) fn fingerprint(&self) -> [u8; 32] {
         let mut hash = Sha256::new();
-        hash.update(serde_json::to_vec(&self.plan).unwrap_or_default());
+        hash.update(serde_json::to_vec(&(&self.plan, &self.steps)).unwrap_or_default());
         for input in &self.inputs {
             hash.update(format!("\0{}\0{}\0", input.name, input.bytes.len()));
             hash.update(&input.bytes);
@@ -90,7 +109,7 @@ impl Store {
     pub fn submit(
         &self,
         job: &NewJob,
-        announce: impl FnOnce(Unfinished),
+        announce: impl Fn(Unfinished),
     ) -> Result<std::result::Result<JobId, Full>> {
         let fingerprint = job.fingerprint();
         let change = |transaction: &rusqlite::Transaction| {
@@ -111,17 +130,16 @@ impl Store {
                     detail: None,
                 };
                 record(transaction, Timestamp::now(), &entry)?;
-                return Ok((Ok(id), None));
+                return Ok((Ok(id), Vec::new()));
             }
             if let Some(full) = lack_of_room(transaction, &job.owner, job.room, job.input_bytes())?
             {
-                return Ok((Err(full), None));
+                return Ok((Err(full), Vec::new()));
             }
-            let unfinished = insert(transaction, job, fingerprint)?;
-            Ok((Ok(unfinished.ticket.job.clone()), Some(unfinished)))
+            insert(transaction, job, fingerprint).map(|(id, unfinished)| (Ok(id), unfinished))
         };
         self.write_then(change, |(id, unfinished)| {
-            unfinished.map(announce);
+            unfinished.into_iter().for_each(announce);
             id
         })
     }
@@ -131,21 +149,35 @@ impl Store {
         &self,
         job: &NewJob,
         format: &Name,
-        announce: impl FnOnce(Unfinished),
+        announce: impl Fn(Unfinished),
     ) -> Result<JobId> {
         let change = |transaction: &rusqlite::Transaction| {
-            let unfinished = insert(transaction, job, job.fingerprint())?;
+            let (id, unfinished) = insert(transaction, job, job.fingerprint())?;
             let source = job.plan.database.as_ref();
             let (name, version) = source.map(|source| (&source.name, &source.version)).unzip();
             let sql =
                 "INSERT INTO preparations (job, database, version, format) VALUES (?, ?, ?, ?)";
-            execute(transaction, sql, params![unfinished.ticket.job, name, version, format])?;
-            Ok(unfinished)
+            execute(transaction, sql, params![id, name, version, format])?;
+            Ok((id, unfinished))
         };
-        self.write_then(change, |unfinished| {
-            let id = unfinished.ticket.job.clone();
-            announce(unfinished);
+        self.write_then(change, |(id, unfinished)| {
+            unfinished.into_iter().for_each(announce);
             id
+        })
+    }
+
+    /// Stores a job that the server has done by itself.
+    pub fn submit_finished(
+        &self,
+        job: &NewJob,
+        attempt: &Attempt,
+        outcome: &Outcome,
+    ) -> Result<JobId> {
+        self.write(|transaction| {
+            let (id, unfinished) = insert(transaction, job, [0; 32])?;
+            begin(transaction, unfinished[0].ticket.number, attempt)?;
+            finish(transaction, unfinished[0].ticket.number, JobState::Succeeded, outcome)
+                .map(|()| id)
         })
     }
 
@@ -154,31 +186,16 @@ impl Store {
     }
 
     pub fn job(&self, id: &JobId) -> Result<Option<Job>> {
-        let job = |row: &Row| {
-            Ok(Job {
-                id: row.get("id")?,
-                owner: row.get("owner")?,
-                tool: row.get("tool")?,
-                state: row.get("state")?,
-                number: row.get("number")?,
-                priority: row.get("priority")?,
-                faults: row.get("faults")?,
-                bytes: row.get("bytes")?,
-                removal: row.get("removal")?,
-                sandbox: row.get("sandbox")?,
-                created_at: time(row, "created_at")?,
-                updated_at: time(row, "updated_at")?,
-                plan: row.get("plan")?,
-                outcome: row.get::<_, Option<Outcome>>("outcome")?.unwrap_or_default(),
-            })
-        };
-        Ok(self.read("SELECT * FROM jobs WHERE id = ?", [id], job)?.pop())
+        Ok(self.read("SELECT * FROM jobs WHERE id = ?", [id], job_of)?.pop())
     }
 
-    pub fn inputs(&self, job: i64) -> Result<Vec<Input>> {
-        self.read("SELECT name, bytes FROM inputs WHERE job = ?", [job], |row| {
-            Ok(Input { name: row.get(0)?, bytes: row.get(1)? })
-        })
+    pub fn steps(&self, parent: &JobId) -> Result<Vec<Job>> {
+        self.read("SELECT * FROM jobs WHERE parent = ? ORDER BY number", [parent], job_of)
+    }
+
+    pub fn inputs(&self, task: &JobId) -> Result<Vec<Input>> {
+        let sql = "SELECT name, inputs.bytes FROM inputs JOIN jobs ON number = job WHERE id = ?";
+        self.read(sql, [task], |row| Ok(Input { name: row.get(0)?, bytes: row.get(1)? }))
     }
 
     pub fn unfinished(&self) -> Result<Vec<Unfinished>> {
@@ -189,7 +206,7 @@ impl Store {
             waits.entry(job).or_default().push(waits_for);
         }
         let sql =
-            "SELECT id, number, owner, priority, millicpus, memory, gpu, cancel_requested, vram
+            "SELECT id, number, owner, priority, millicpus, memory, gpu, cancel_requested, vram, parent
             FROM jobs INDEXED BY unfinished_jobs WHERE state IN ('queued', 'running')";
         self.read(sql, [], |row| {
             let ticket = Ticket {
@@ -197,6 +214,7 @@ impl Store {
                 number: row.get(1)?,
                 owner: row.get(2)?,
                 priority: row.get(3)?,
+                parent: row.get(9)?,
                 demand: Demand {
                     millicpus: row.get(4)?,
                     memory: row.get(5)?,
@@ -212,20 +230,24 @@ impl Store {
         })
     }
 
-    pub fn request_cancel(&self, job: &JobId, announce: impl FnOnce()) -> Result<()> {
-        let sql =
-            "UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND state IN ('queued', 'running')";
-        self.write_then(|transaction| execute(transaction, sql, [job]), |_| announce())
+    /// With its steps.
+    pub fn request_cancel(&self, job: &JobId, announce: impl Fn(JobId)) -> Result<()> {
+        let sql = "UPDATE jobs SET cancel_requested = 1 WHERE (id = ?1 OR parent = ?1) AND outcome IS NULL RETURNING id";
+        self.write_then(
+            |transaction| select(transaction, sql, [job], |row| row.get(0)),
+            |jobs| jobs.into_iter().for_each(announce),
+        )
     }
 
+    /// Returns how many tasks that is.
     pub fn request_cancel_all(&self, owner: &User, announce: impl Fn(JobId)) -> Result<usize> {
         let sql = "UPDATE jobs SET cancel_requested = 1
-            WHERE owner = ? AND state IN ('queued', 'running') RETURNING id";
+            WHERE owner = ? AND state IN ('queued', 'running') RETURNING id, parent IS NULL";
         self.write_then(
-            |transaction| select(transaction, sql, [owner], |row| row.get(0)),
-            |jobs: Vec<JobId>| {
-                jobs.iter().cloned().for_each(announce);
-                jobs.len()
+            |transaction| select(transaction, sql, [owner], |row| Ok((row.get(0)?, row.get(1)?))),
+            |jobs: Vec<(JobId, bool)>| {
+                jobs.iter().for_each(|(job, _)| announce(job.clone()));
+                jobs.iter().filter(|(_, is_task)| *is_task).count()
             },
         )
     }
@@ -238,9 +260,29 @@ impl Store {
     /// The owners of the unfinished jobs that read any version of a database.
     pub fn owners_reading(&self, database: &Name) -> Result<Vec<User>> {
         let sql = "SELECT DISTINCT owner FROM jobs INDEXED BY unfinished_jobs
-            WHERE state IN ('queued', 'running') AND plan ->> '$.database.name' = ?";
+            WHERE state IN ('queued', 'running') AND ? IN (plan ->> '$.database.name', plan ->> '$.weights.name')";
         self.read(sql, [database], |row| row.get(0))
     }
+}
+
+fn job_of(row: &Row) -> rusqlite::Result<Job> {
+    Ok(Job {
+        id: row.get("id")?,
+        owner: row.get("owner")?,
+        tool: row.get("tool")?,
+        state: row.get("state")?,
+        number: row.get("number")?,
+        priority: row.get("priority")?,
+        faults: row.get("faults")?,
+        bytes: row.get("bytes")?,
+        removal: row.get("removal")?,
+        sandbox: row.get("sandbox")?,
+        parent: row.get("parent")?,
+        created_at: time(row, "created_at")?,
+        updated_at: time(row, "updated_at")?,
+        plan: row.get("plan")?,
+        outcome: row.get::<_, Option<Outcome>>("outcome")?.unwrap_or_default(),
+    })
 }
 
 /// `bytes` is what the new job's inputs take.
@@ -250,7 +292,7 @@ fn lack_of_room(
     room: Room,
     bytes: u64,
 ) -> rusqlite::Result<Option<Full>> {
-    let sql = "SELECT 1 FROM jobs WHERE owner = ? AND state = 'queued' LIMIT 1 OFFSET ? - 1";
+    let sql = "SELECT 1 FROM jobs WHERE owner = ? AND state = 'queued' AND parent IS NULL LIMIT 1 OFFSET ? - 1";
     if let Some(most) = room.max_queued
         && !select(connection, sql, params![owner, most], |_| Ok(()))?.is_empty()
     {
@@ -259,57 +301,4 @@ fn lack_of_room(
     let Some(most) = room.max_storage else { return Ok(None) };
     let used = stored_bytes(connection, owner)?;
     Ok((used + bytes > most).then_some(Full::Storage { used, most }))
-}
-
-pub(super) fn insert(
-    transaction: &Connection,
-    job: &NewJob,
-    fingerprint: [u8; 32],
-) -> rusqlite::Result<Unfinished> {
-    let (id, demand) = (JobId::random(), job.plan.resources.demand());
-    execute(
-        transaction,
-        "INSERT INTO jobs (id, owner, tool, priority, state, fingerprint, millicpus, memory, gpu,
-            vram, bytes, plan, created_at, updated_at)
-        VALUES (?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?12, ?12)",
-        params![
-            id,
-            job.owner,
-            job.tool,
-            job.priority,
-            fingerprint,
-            demand.millicpus,
-            demand.memory,
-            demand.gpu,
-            demand.vram,
-            job.input_bytes(),
-            job.plan,
-            now()
-        ],
-    )?;
-    let number = transaction.last_insert_rowid();
-    record_job(transaction, number)?;
-    for input in &job.inputs {
-        let sql = "INSERT INTO inputs (job, name, bytes) VALUES (?, ?, ?)";
-        execute(transaction, sql, params![number, input.name, input.bytes])?;
-    }
-    let mut waits_for = Vec::new();
-    if let Some(DatabaseFiles::MadeBy(maker)) =
-        job.plan.database.as_ref().map(|database| &database.files)
-    {
-        execute(transaction, "INSERT INTO waits (job, waits_for) VALUES (?, ?)", [&id, maker])?;
-        let sql = "SELECT id FROM jobs WHERE id = ? AND state IN ('queued', 'running')";
-        waits_for = select(transaction, sql, [maker], |row| row.get(0))?;
-    }
-    Ok(Unfinished {
-        ticket: Ticket {
-            job: id,
-            number,
-            owner: job.owner.clone(),
-            priority: job.priority,
-            demand,
-        },
-        waits_for,
-        cancel_requested: false,
-    })
 }

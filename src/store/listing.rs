@@ -34,7 +34,7 @@ impl Store {
         let of_tool = if filter.tool.is_some() { "tool = ?3" } else { "?3 IS NULL" };
         let page_of = |state: JobState| {
             format!(
-                "SELECT * FROM (SELECT number FROM jobs WHERE owner = ?1 AND {of_tool} AND state = '{state}'
+                "SELECT * FROM (SELECT number FROM jobs WHERE owner = ?1 AND {of_tool} AND state = '{state}' AND parent IS NULL
                 AND number < coalesce((SELECT number FROM jobs WHERE id = ?2 AND owner = ?1), 1 << 62)
                 ORDER BY number DESC LIMIT ?4)"
             )

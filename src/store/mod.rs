@@ -7,6 +7,7 @@ mod attempts;
 mod audit;
 mod columns;
 mod holds;
+mod insert;
 mod jobs;
 mod listing;
 mod parked;
@@ -30,7 +31,7 @@ pub use audit::Entry;
 pub use holds::Hold;
 pub use jobs::{Full, Job, NewJob, Room, Unfinished};
 pub use listing::{JobFilter, JobRow};
-pub use registry::{Database, Preparation};
+pub use registry::{Database, Pin, Preparation};
 pub use results::Kept;
 
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,7 @@ use rusqlite::params;
 
 use super::{
     Alert, NewJob, Result, Store, Unfinished, alerts::raise, attempts::finish, columns::time,
-    execute, jobs::insert,
+    execute, insert::insert,
 };
 use crate::model::{JobId, JobState, Outcome, User, admin::ParkedRow};
 
@@ -46,7 +46,7 @@ impl Store {
         &self,
         parked: &JobId,
         copy: &NewJob,
-        announce: impl FnOnce(Unfinished),
+        announce: impl Fn(Unfinished),
     ) -> Result<Option<JobId>> {
         let change = |transaction: &rusqlite::Transaction| {
             if execute(transaction, "UPDATE jobs SET parked = 0 WHERE id = ? AND parked", [parked])?
@@ -54,20 +54,19 @@ impl Store {
             {
                 return Ok(None);
             }
-            let job = insert(transaction, copy, copy.fingerprint())?;
+            let (id, unfinished) = insert(transaction, copy, copy.fingerprint())?;
             let message = format!(
-                "It failed by a fault of the server's, and an admin ran it again as task {}.",
-                job.ticket.job
+                "It failed by a fault of the server's, and an admin ran it again as task {id}."
             );
             let sql =
                 "UPDATE jobs SET outcome = json_set(outcome, '$.failure.message', ?) WHERE id = ?";
             execute(transaction, sql, params![message, parked])?;
-            Ok(Some(job))
+            Ok(Some((id, unfinished)))
         };
         self.write_then(change, |job| {
-            let id = job.as_ref().map(|job| job.ticket.job.clone());
-            job.map(announce);
-            id
+            let (id, unfinished) = job?;
+            unfinished.into_iter().for_each(announce);
+            Some(id)
         })
     }
 }

@@ -14,6 +14,13 @@ pub struct Database {
     pub description: Option<String>,
 }
 
+#[derive(Clone)]
+pub struct Pin {
+    pub id: ImageId,
+    /// Whether the image says that it can't use a GPU.
+    pub cpu_only: bool,
+}
+
 pub struct Preparation {
     pub job: JobId,
     pub version: String,
@@ -23,13 +30,17 @@ pub struct Preparation {
 }
 
 impl Store {
-    pub fn pin(&self, reference: &str, id: &ImageId) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO images (reference, id) VALUES (?, ?)";
-        self.write(|transaction| execute(transaction, sql, params![reference, id]).map(drop))
+    pub fn pin(&self, reference: &str, pin: &Pin) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO images (reference, id, cpu_only) VALUES (?, ?, ?)";
+        self.write(|transaction| {
+            execute(transaction, sql, params![reference, pin.id, pin.cpu_only]).map(drop)
+        })
     }
 
-    pub fn pins(&self) -> Result<Vec<(String, ImageId)>> {
-        self.read("SELECT reference, id FROM images", [], |row| Ok((row.get(0)?, row.get(1)?)))
+    pub fn pins(&self) -> Result<Vec<(String, Pin)>> {
+        self.read("SELECT reference, id, cpu_only FROM images", [], |row| {
+            Ok((row.get(0)?, Pin { id: row.get(1)?, cpu_only: row.get(2)? }))
+        })
     }
 
     pub fn put_database(&self, database: &Database) -> Result<()> {

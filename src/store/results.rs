@@ -15,14 +15,13 @@ use crate::model::{Removal, SandboxId, User};
 /// A finished job that still has its results.
 pub struct Kept {
     pub number: i64,
-    pub sandbox: Option<SandboxId>,
     pub bytes: u64,
     pub finished_at: Timestamp,
 }
 
 impl From<Job> for Kept {
-    fn from(Job { number, sandbox, bytes, updated_at, .. }: Job) -> Self {
-        Self { number, sandbox, bytes, finished_at: updated_at }
+    fn from(Job { number, bytes, updated_at, .. }: Job) -> Self {
+        Self { number, bytes, finished_at: updated_at }
     }
 }
 
@@ -30,12 +29,7 @@ impl From<Job> for Kept {
 const BATCH: u32 = 200;
 
 fn kept(row: &Row) -> rusqlite::Result<Kept> {
-    Ok(Kept {
-        number: row.get(0)?,
-        sandbox: row.get(1)?,
-        bytes: row.get(2)?,
-        finished_at: time(row, "updated_at")?,
-    })
+    Ok(Kept { number: row.get(0)?, bytes: row.get(1)?, finished_at: time(row, "updated_at")? })
 }
 
 pub(super) fn stored_bytes(connection: &Connection, owner: &User) -> rusqlite::Result<u64> {
@@ -55,15 +49,16 @@ impl Store {
     }
 
     pub fn oldest_kept(&self) -> Result<Vec<Kept>> {
-        let sql = "SELECT number, sandbox, bytes, updated_at FROM jobs INDEXED BY kept_jobs
-            WHERE outcome IS NOT NULL AND removal IS NULL AND owner != ? ORDER BY updated_at LIMIT ?";
+        let sql = "SELECT number, bytes, updated_at FROM jobs INDEXED BY kept_jobs
+            WHERE outcome IS NOT NULL AND removal IS NULL AND parent IS NULL AND owner != ?
+            ORDER BY updated_at LIMIT ?";
         self.read(sql, params![User::server(), BATCH], kept)
     }
 
     /// In batches.
     pub fn kept_of(&self, owner: &User) -> Result<Vec<Vec<Kept>>> {
-        let sql = "SELECT number, sandbox, bytes, updated_at FROM jobs
-            WHERE owner = ? AND outcome IS NOT NULL AND removal IS NULL";
+        let sql = "SELECT number, bytes, updated_at FROM jobs
+            WHERE owner = ? AND outcome IS NOT NULL AND removal IS NULL AND parent IS NULL";
         let mut all = self.read_at_length(sql, [owner], kept)?.into_iter();
         let batch = || {
             Some(Vec::from_iter(all.by_ref().take(BATCH as usize)))
@@ -72,13 +67,20 @@ impl Store {
         Ok(std::iter::from_fn(batch).collect())
     }
 
+    /// Those that hold a job's files, or its steps', in order.
+    pub fn sandboxes_of(&self, job: i64) -> Result<Vec<SandboxId>> {
+        let sql = "SELECT sandbox FROM jobs WHERE (number = ?1 OR parent = (SELECT id FROM jobs WHERE number = ?1))
+            AND sandbox IS NOT NULL ORDER BY number";
+        self.read(sql, [job], |row| row.get(0))
+    }
+
     /// Leaves nothing that their owner or their tool wrote.
     pub fn remove_results(&self, jobs: &[i64], removal: Removal) -> Result<()> {
         let sql =
-            "UPDATE jobs SET removal = ?, updated_at = ?, bytes = 0, parked = 0, sandbox = NULL,
+            "UPDATE jobs SET removal = ?1, updated_at = ?2, bytes = 0, parked = 0, sandbox = NULL,
                 fingerprint = x'', outcome = '{}', plan = json_set(plan, '$.command', json('[]'),
                 '$.arguments', json('{}'), '$.subject', NULL, '$.warnings', json('[]'))
-            WHERE number = ? AND outcome IS NOT NULL";
+            WHERE (number = ?3 OR parent = (SELECT id FROM jobs WHERE number = ?3)) AND outcome IS NOT NULL";
         self.write(|transaction| {
             for job in jobs {
                 execute(transaction, sql, params![removal, now(), job])?;
@@ -95,7 +97,10 @@ impl Store {
 
     /// Returns how many jobs moved. Their usage stays with whoever ran them.
     pub fn transfer(&self, from: &User, to: &User) -> Result<usize> {
-        let sql = "UPDATE jobs SET owner = ?, parked = 0 WHERE owner = ? AND outcome IS NOT NULL AND removal IS NULL";
-        self.write(|transaction| execute(transaction, sql, [to, from]))
+        let sql = "UPDATE jobs SET owner = ?, parked = 0 WHERE owner = ? AND outcome IS NOT NULL AND removal IS NULL
+            RETURNING parent IS NULL";
+        let moved: Vec<bool> =
+            self.write(|transaction| select(transaction, sql, [to, from], |row| row.get(0)))?;
+        Ok(moved.into_iter().filter(|is_task| *is_task).count())
     }
 }

@@ -4,6 +4,7 @@ CREATE TABLE jobs (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     owner TEXT NOT NULL,
+    -- The job that this is a step of. That one asks for no CPU, and holds the inputs.
     parent TEXT REFERENCES jobs (id),
     tool TEXT NOT NULL,
     priority TEXT NOT NULL,
@@ -34,8 +35,16 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_state ON jobs (owner, state);
 CREATE INDEX jobs_by_tool ON jobs (owner, tool, state);
 CREATE INDEX parked_jobs ON jobs (number) WHERE parked;
-CREATE INDEX kept_jobs ON jobs (updated_at) WHERE outcome IS NOT NULL AND removal IS NULL;
+CREATE INDEX kept_jobs ON jobs (updated_at) WHERE outcome IS NOT NULL AND removal IS NULL AND parent IS NULL;
+CREATE INDEX steps ON jobs (parent) WHERE parent IS NOT NULL;
 CREATE INDEX unfinished_jobs ON jobs (owner, fingerprint, state) WHERE state IN ('queued', 'running');
+
+-- A job with steps is queued whenever its next step is.
+CREATE TRIGGER step_moves AFTER UPDATE OF state ON jobs WHEN new.parent IS NOT NULL BEGIN
+    UPDATE jobs SET updated_at = new.updated_at, state = coalesce(
+        (SELECT state FROM jobs WHERE parent = new.parent AND outcome IS NULL ORDER BY number LIMIT 1), state)
+    WHERE id = new.parent;
+END;
 
 -- The sum of each owner's jobs' bytes.
 CREATE TABLE storage (
@@ -122,7 +131,8 @@ CREATE TABLE grants (
 
 CREATE TABLE images (
     reference TEXT PRIMARY KEY,
-    id TEXT NOT NULL
+    id TEXT NOT NULL,
+    cpu_only INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE databases (

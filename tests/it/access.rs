@@ -37,6 +37,8 @@ fn requests(job: &str) -> Vec<(&'static str, &'static str, Value)> {
         call("check_gpu_status", &json!({})),
         call("reader", &json!({"data": file})),
         call(SEARCH, &json!({"query": file})),
+        call("assess_structure", &json!({"structure": file})),
+        call("run_structure_prediction", &json!({"sequence": file})),
         ("list_tools", "tools/list", json!({})),
         ("get_task", "tasks/get", json!({"taskId": job})),
         ("update_task", "tasks/update", json!({"taskId": job, "inputResponses": {}})),

@@ -142,3 +142,49 @@ fn hmmers_table_for_500_queries_equals_the_bare_programs() {
     );
     assert!(pairs(&ours, &[0, 1, 3, 4, 5, 6]).is_subset(&pairs(&bare, &[3, 0, 15, 16, 17, 18])));
 }
+
+#[test]
+#[ignore = "takes minutes"]
+fn every_real_structure_is_read_or_refused_with_a_true_reason_and_none_gets_a_plddt() {
+    let lab = Lab::new();
+    let mut client = lab.client();
+    let mut refused = std::collections::BTreeMap::new();
+    let folders =
+        ["", "cytochromes", "ldh", "trypsins"].map(|name| supplies::structures().join(name));
+    let files = folders
+        .into_iter()
+        .chain([supplies::odd_structures()])
+        .flat_map(|folder| fs::read_dir(folder).unwrap().flatten());
+    let mut read = 0;
+    for file in files {
+        let name = file.file_name().into_string().unwrap();
+        if ![".pdb", ".cif", ".ent"]
+            .iter()
+            .any(|ending| name.trim_end_matches(".gz").ends_with(ending))
+        {
+            continue;
+        }
+        fs::copy(file.path(), lab.work.join(&name)).unwrap();
+        let job = client.run("assess_structure", json!({"structure": name}));
+        assert!(job["result"].get("mean_plddt").is_none(), "{name}: {job:#}");
+        match job["failure"]["message"].as_str() {
+            Some(reason) => drop(refused.insert(name, reason.to_owned())),
+            None => read += 1,
+        }
+    }
+    // These are headers alone, ions, lone N atoms, and a first model of one modified residue.
+    let expected = [
+        ("1MOM_min.cif", "no atoms"),
+        ("1SSU_mod.cif", "no protein"),
+        ("1SSU_mod.pdb", "no protein"),
+        ("4Q9R_min.cif", "no atoms"),
+        ("a_structure.pdb.gz", "first model"),
+        ("d256ba_.ent", "no atoms"),
+        ("header.pdb", "no atoms"),
+        ("ions.pdb", "no protein"),
+    ];
+    assert_eq!((read, refused.len()), (449, expected.len()), "{refused:#?}");
+    for (name, reason) in expected {
+        assert!(refused[name].contains(reason), "{refused:#?}");
+    }
+}

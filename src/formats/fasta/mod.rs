@@ -9,14 +9,13 @@ mod record;
 mod tests;
 
 use std::{
-    borrow::Cow,
     collections::{HashMap, HashSet},
     fmt::Write,
-    io::Read,
 };
 
 use serde::{Deserialize, Serialize};
 
+use super::{decode, lines, unzip};
 use crate::model::{MAX_FILE_BYTES, text};
 use record::{Draft, Repairs};
 
@@ -47,13 +46,20 @@ pub struct Record {
 impl ProteinFasta {
     /// Reads a file, gzipped or not.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FastaError> {
-        let bytes = unzip(bytes)?;
-        Self::from_text(&encoding_rs::UTF_8.decode(&bytes).0)
+        Self::from_text(&decode(&unzip(bytes, MAX_FILE_BYTES).map_err(FastaError)?))
     }
 
     pub fn from_text(input: &str) -> Result<Self, FastaError> {
-        let mut records = Vec::new();
-        let mut repairs = Repairs::default();
+        Self::read(input, Repairs::default()).map(|(fasta, _)| fasta)
+    }
+
+    /// For text in which ':' is meant to join chains. Also returns how many records were typed.
+    pub(super) fn from_joined_text(input: &str) -> Result<(Self, usize), FastaError> {
+        Self::read(input, Repairs::of_a_complex())
+    }
+
+    fn read(input: &str, mut repairs: Repairs) -> Result<(Self, usize), FastaError> {
+        let (mut records, mut typed) = (Vec::new(), 1);
         let mut draft: Option<Draft> = None;
         for (index, line) in lines(input).enumerate() {
             let line = unwrap_line(line);
@@ -63,6 +69,7 @@ impl ProteinFasta {
             if let Some(header) = line.strip_prefix('>') {
                 let next = Draft::new(check_header(header.trim(), index + 1)?);
                 if let Some(done) = draft.replace(next) {
+                    typed += 1;
                     done.finish(&mut records, &mut repairs)?;
                 }
             } else {
@@ -76,7 +83,7 @@ impl ProteinFasta {
 
         let mut warnings = repairs.warnings();
         warnings.extend(make_names_unique(&mut records));
-        Ok(Self { records, warnings })
+        Ok((Self { records, warnings }, typed))
     }
 
     pub fn to_text(&self) -> String {
@@ -114,27 +121,6 @@ pub fn looks_like_nucleotides(residues: &str) -> bool {
     let bases = residues.bytes().filter(|byte| b"ACGTUN".contains(byte));
     let has_all = ["A", "C", "G", "TU"].map(|base| residues.contains(|c| base.contains(c)));
     residues.len() >= 18 && bases.count() * 10 >= residues.len() * 9 && has_all == [true; 4]
-}
-
-/// Lines that end as Unix, Windows or old Macs end them.
-pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().flat_map(|line| line.split(['\r', '\u{2028}']))
-}
-
-fn unzip(bytes: &[u8]) -> Result<Cow<'_, [u8]>, FastaError> {
-    if !bytes.starts_with(&super::GZIP_MAGIC) {
-        return Ok(Cow::Borrowed(bytes));
-    }
-    let mut plain = Vec::new();
-    flate2::read::MultiGzDecoder::new(bytes)
-        .take(MAX_FILE_BYTES + 1)
-        .read_to_end(&mut plain)
-        .map_err(|error| FastaError(format!("The gzip file is damaged: {error}.")))?;
-    if plain.len() as u64 > MAX_FILE_BYTES {
-        let limit = text::size(MAX_FILE_BYTES);
-        return Err(FastaError(format!("It unzips to more than {limit}. Split it.")));
-    }
-    Ok(Cow::Owned(plain))
 }
 
 fn is_invisible(character: char) -> bool {

@@ -22,9 +22,16 @@ enum Repair {
 
 /// The names of the records that had each repair, so that thousands make one warning.
 #[derive(Default)]
-pub struct Repairs(BTreeMap<Repair, Vec<String>>);
+pub struct Repairs {
+    made: BTreeMap<Repair, Vec<String>>,
+    chains_stay_together: bool,
+}
 
 impl Repairs {
+    pub fn of_a_complex() -> Self {
+        Self { chains_stay_together: true, ..Self::default() }
+    }
+
     pub fn warnings(&self) -> Vec<String> {
         let warning = |(repair, names): (&Repair, &Vec<String>)| {
             let names = text::some_of(names);
@@ -39,7 +46,7 @@ impl Repairs {
                 Repair::Chains => format!("Split {names} at ':', and took each chain alone."),
             }
         };
-        self.0.iter().map(warning).collect()
+        self.made.iter().map(warning).collect()
     }
 }
 
@@ -159,7 +166,7 @@ impl Draft {
             made.push(Repair::Joined);
         }
         made.extend(self.numbered.then_some(Repair::Numbers));
-        made.extend((chains > 1).then_some(Repair::Chains));
+        made.extend((chains > 1 && !repairs.chains_stay_together).then_some(Repair::Chains));
         for (index, symbols) in self.symbols.split(':').enumerate() {
             let (name, place) = match (chains, index + 1) {
                 (1, _) => (self.name.clone(), String::new()),
@@ -174,7 +181,7 @@ impl Draft {
         made.sort_unstable();
         made.dedup();
         for repair in made {
-            repairs.0.entry(repair).or_default().push(self.name.clone());
+            repairs.made.entry(repair).or_default().push(self.name.clone());
         }
         Ok(())
     }

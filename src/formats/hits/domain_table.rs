@@ -90,8 +90,8 @@ impl DomainTable {
             target_range,
             target_length: columns[TARGET_LENGTH],
             identity_percent: identity.map(f64::from),
-            evalue: columns[if whole { WHOLE_EVALUE } else { DOMAIN_EVALUE }],
-            bits: columns[if whole { WHOLE_BITS } else { DOMAIN_BITS }],
+            evalue: Some(number(columns[if whole { WHOLE_EVALUE } else { DOMAIN_EVALUE }])?),
+            bits: Some(number(columns[if whole { WHOLE_BITS } else { DOMAIN_BITS }])?),
         };
         row.check(query)
     }

@@ -19,7 +19,7 @@ use serde::Serialize;
 
 use super::fasta::{self, Record};
 pub use domain_table::DomainTable;
-pub use hit_table::HitTable;
+pub use hit_table::{HitTable, StructureTable};
 pub use summary::Summary;
 
 /// NCBI's nr joins the titles of identical proteins into lines of megabytes.
@@ -42,10 +42,29 @@ pub struct Hit {
     pub identity_percent: Option<f64>,
     pub query_coverage_percent: f64,
     pub target_coverage_percent: f64,
-    pub evalue: f64,
-    pub bits: f64,
+    /// An alignment of shapes alone has neither of these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evalue: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bits: Option<f64>,
+    #[serde(flatten)]
+    pub shape: Shape,
     #[serde(skip)]
     pub target_length: u32,
+}
+
+/// How well two structures fit, as far as the engine says.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Shape {
+    /// By the query's length.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tm_score: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_tm_score: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rmsd: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lddt: Option<f64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -69,6 +88,10 @@ fn bad_line(problem: &'static str, line: &str) -> HitsError {
 pub trait Dialect {
     fn query_name<'a>(&self, line: &'a str) -> Option<&'a str>;
 
+    fn has_shapes(&self) -> bool {
+        false
+    }
+
     /// Reads all the rows of the query at `index`.
     fn hits(&self, index: usize, query: &Record, lines: &[&str]) -> Result<Vec<Hit>, HitsError>;
 }
@@ -90,19 +113,23 @@ pub fn digest(
     regions: impl Write,
 ) -> Result<Summary, HitsError> {
     let places = locate_queries(&mut input, dialect, queries.len())?;
-    let mut table = tab_separated(table, &HIT_COLUMNS)?;
+    let width = HIT_COLUMNS.len() - if dialect.has_shapes() { 0 } else { 4 };
+    let mut table = tab_separated(table, &HIT_COLUMNS[..width])?;
     let mut region_table = tab_separated(regions, &REGION_COLUMNS)?;
     let mut summary = Summary::new(limits);
     for (index, (query, places)) in queries.iter().zip(places).enumerate() {
         let text = read_places(&mut input, &places)?;
         let text = String::from_utf8_lossy(&text);
         let mut hits = dialect.hits(index, query, &text.lines().collect::<Vec<_>>())?;
-        hits.sort_by(|a, b| a.evalue.total_cmp(&b.evalue).then(b.bits.total_cmp(&a.bits)));
+        let rank = |hit: &Hit| {
+            (hit.evalue, hit.bits.map(|bits| -bits), hit.shape.tm_score.map(|score| -score))
+        };
+        hits.sort_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
         // From every hit that the engine gave, since the cut is what hides a second domain.
         let regions = regions::find(query.residues.len() as u32, &hits);
         let kept = best_targets(&hits, limits.max_hits);
         for hit in &kept {
-            table.write_record(hit.cells())?;
+            table.write_record(&hit.cells()[..width])?;
         }
         for region in &regions {
             region_table.write_record(region.cells(query))?;
@@ -187,8 +214,8 @@ struct Row<'a> {
     target_range: [&'a str; 2],
     target_length: &'a str,
     identity_percent: Option<f64>,
-    evalue: &'a str,
-    bits: &'a str,
+    evalue: Option<f64>,
+    bits: Option<f64>,
 }
 
 fn number(text: &str) -> Option<f64> {
@@ -219,8 +246,9 @@ impl Row<'_> {
             identity_percent: self.identity_percent.map(tenths),
             query_coverage_percent: tenths(query_coverage),
             target_coverage_percent: tenths(target_coverage),
-            evalue: number(self.evalue)?,
-            bits: number(self.bits)?,
+            evalue: self.evalue,
+            bits: self.bits,
+            shape: Shape::default(),
             target_length,
         })
     }
@@ -239,7 +267,8 @@ fn accession(id: &str) -> String {
     }
 }
 
-const HIT_COLUMNS: [&str; 14] = [
+/// The last four are only for structures.
+const HIT_COLUMNS: [&str; 18] = [
     "query",
     "target",
     "identity_percent",
@@ -254,27 +283,40 @@ const HIT_COLUMNS: [&str; 14] = [
     "query_coverage_percent",
     "target_coverage_percent",
     "description",
+    "tm_score",
+    "target_tm_score",
+    "rmsd",
+    "lddt",
 ];
 const REGION_COLUMNS: [&str; 7] =
     ["query", "start", "end", "target", "evalue", "description", "query_header"];
 
 impl Hit {
-    fn cells(&self) -> [String; 14] {
+    fn evalue_cell(&self) -> String {
+        self.evalue.map_or(String::new(), |evalue| format!("{evalue:e}"))
+    }
+
+    fn cells(&self) -> [String; 18] {
+        let plain = |value: Option<f64>| value.map_or(String::new(), |value| value.to_string());
         [
             cell(&self.query),
             cell(&self.target),
-            self.identity_percent.map_or(String::new(), |percent| percent.to_string()),
+            plain(self.identity_percent),
             self.query_range[0].to_string(),
             self.query_range[1].to_string(),
             self.target_range[0].to_string(),
             self.target_range[1].to_string(),
-            format!("{:e}", self.evalue),
-            self.bits.to_string(),
+            self.evalue_cell(),
+            plain(self.bits),
             self.query_length.to_string(),
             self.target_length.to_string(),
             self.query_coverage_percent.to_string(),
             self.target_coverage_percent.to_string(),
             cell(&self.description),
+            plain(self.shape.tm_score),
+            plain(self.shape.target_tm_score),
+            plain(self.shape.rmsd),
+            plain(self.shape.lddt),
         ]
     }
 }

@@ -53,7 +53,7 @@ impl Region<'_> {
             self.range[0].to_string(),
             self.range[1].to_string(),
             of_best(|hit| cell(&hit.target)),
-            of_best(|hit| format!("{:e}", hit.evalue)),
+            of_best(Hit::evalue_cell),
             of_best(|hit| cell(&hit.description)),
             cell(&query.header),
         ]

@@ -124,11 +124,14 @@ fn shortened(hit: &Hit) -> Hit {
 fn describe(query: &Record, hits: usize, regions: &[Region]) -> Value {
     let with_hit = regions.iter().filter_map(|region| {
         let best = region.best?;
+        let (key, score) = best
+            .evalue
+            .map_or(("tm_score", best.shape.tm_score), |evalue| ("evalue", Some(evalue)));
         Some(json!({
             "range": region.range,
             "target": shorten(&best.target, 100),
             "description": shorten(&best.description, 70),
-            "evalue": best.evalue,
+            key: score,
         }))
     });
     let bare = regions.iter().filter(|region| region.best.is_none());

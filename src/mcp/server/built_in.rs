@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use rmcp::model::CallToolResult;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
 use super::{Context, job_result, tasks::job_id, text_argument, wait};
@@ -14,6 +15,9 @@ use crate::{
 };
 
 const PAGE_BYTES: u64 = 8000;
+/// Models take an image of up to 5 MB, in base64.
+const IMAGE_BYTES: u64 = 3 << 20;
+const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 
 /// `arguments` have passed the tool's schema.
 pub async fn call(
@@ -60,7 +64,7 @@ pub async fn call(
         "read_task_file" => {
             let offset = number("offset").unwrap_or(u64::MAX);
             match text("path") {
-                Some(path) => read_page(service, user, job()?, path, offset).await?,
+                Some(path) => return read_page(service, user, job()?, path, offset).await,
                 None => list_page(service, user, job()?, offset).await?,
             }
         }
@@ -77,11 +81,21 @@ async fn read_page(
     job: JobId,
     path: &str,
     offset: u64,
-) -> Result<Value, Refusal> {
+) -> Result<CallToolResult, Refusal> {
     // Models pass the whole task:// name as often as the file's own.
     let uri = path.parse().unwrap_or(TaskUri { job, file: path.to_owned() });
     let task_id = uri.job.clone();
-    let Chunk { file, mut bytes } = service.read_task_file(user, uri, offset, PAGE_BYTES).await?;
+    let Chunk { file, mut bytes } =
+        service.read_task_file(user, uri.clone(), offset, PAGE_BYTES).await?;
+    if bytes.starts_with(PNG_SIGNATURE) && offset == 0 && file.bytes <= IMAGE_BYTES {
+        let whole = service.read_task_file(user, uri, 0, IMAGE_BYTES).await?.bytes;
+        // With no structured part, since some clients would show the model only that.
+        let about = json!({"task_id": task_id, "path": file.name, "bytes": file.bytes});
+        return Ok(CallToolResult::success(vec![
+            ContentBlock::text(about.to_string()),
+            ContentBlock::image(BASE64_STANDARD.encode(whole), "image/png"),
+        ]));
+    }
     if bytes.contains(&0) {
         return Err(Refusal::invalid(format!(
             "{} is not text. Pass its task:// name to another tool, or have the user run `fumehood get {task_id}`.",
@@ -100,7 +114,7 @@ async fn read_page(
     if more {
         page["next_offset"] = json!(offset + bytes.len() as u64);
     }
-    Ok(page)
+    Ok(CallToolResult::structured(page))
 }
 
 async fn list_page(

@@ -94,7 +94,7 @@ tools:
 
   read_task_file:
     description: >-
-      Read a finished task's text file, 8 KB at a time, or list its files. Use it for what a result
+      Read a finished task's text file, 8 KB at a time, see its PNG plots, or list its files. Use it for what a result
       left out, such as hits past the top ones. Don't read a file to pass it to another tool: give
       that tool the file's task:// name. To save files, the user runs `fumehood get TASK_ID`.
     input_schema:

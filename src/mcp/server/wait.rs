@@ -62,14 +62,18 @@ async fn report(
     token: ProgressToken,
     context: &Context,
 ) {
-    let (mut seen, mut sent) = (0, 0.0);
+    let (mut seen, mut sent, mut activity) = (0, 0.0, None);
     let mut next_beat = Instant::now() + FIRST_BEAT;
     loop {
         let (lines, done) = {
             let live = news.borrow_and_update();
-            let lines: Vec<String> =
+            let mut lines: Vec<String> =
                 live.lines_after(seen).map(|line| text::shorten(line, 300)).collect();
             seen = live.lines;
+            if live.activity != activity {
+                activity = live.activity.clone();
+                lines.extend(activity.iter().map(|activity| format!("[{activity}]")));
+            }
             (lines, live.finished)
         };
         let message =

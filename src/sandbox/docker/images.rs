@@ -101,7 +101,9 @@ impl Docker {
         };
         let mut steps = self.api.build_image(options, None, Some(body_full(build.context.into())));
         while let Some(step) = steps.next().await {
-            let output = step?.stream.unwrap_or_default();
+            // The engine colours what a step writes to standard error.
+            let output =
+                step?.stream.unwrap_or_default().replace("\x1b[91m", "").replace("\x1b[0m", "");
             output.lines().map(str::trim).filter(|line| !line.is_empty()).for_each(&mut say);
         }
         Ok(())

@@ -1,27 +1,39 @@
 //! Databases stay where they lie. The store has only each one's name and path.
 
 mod access;
+mod adoption;
+mod download;
+mod fetch;
+mod layout;
 mod prepare;
 mod scan;
+mod structures;
 
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
-use super::{Service, rules::Rules};
+use super::{Progress, Service, rules::Rules};
 use crate::{
     catalog::{Arguments, DATABASE, Manifest},
-    model::{Name, Refusal, User, admin::DatabaseRow, text},
+    model::{DatabaseUse, Name, Refusal, User, admin::DatabaseRow, text},
     store::Database,
 };
 use prepare::Readiness;
 use scan::Scan;
 pub use scan::Scans;
 
+#[derive(Clone)]
 pub struct Found {
     pub name: Name,
     pub scan: Arc<Scan>,
+}
+
+impl Found {
+    pub fn mib(&self) -> u64 {
+        self.scan.text_bytes() >> 20
+    }
 }
 
 impl Service {
@@ -61,7 +73,8 @@ impl Service {
         candidates: &[&Manifest],
         arguments: &mut Arguments,
     ) -> Result<Option<Found>, Refusal> {
-        let Some(reader) = candidates.iter().find(|manifest| manifest.reads.is_some()) else {
+        let Some(reader) = candidates.iter().find(|manifest| manifest.needs_database(arguments))
+        else {
             return Ok(None);
         };
         let name =
@@ -78,7 +91,7 @@ impl Service {
     fn only_database(&self, rules: &Rules, candidates: &[&Manifest]) -> Result<Name, Refusal> {
         let mut names = std::collections::BTreeSet::new();
         for manifest in candidates {
-            names.extend(self.databases_for(rules, manifest)?);
+            names.extend(self.databases_for(rules, manifest)?.into_iter().map(|found| found.name));
         }
         if names.len() > 1 {
             return Err(Refusal::invalid(format!(
@@ -96,21 +109,56 @@ impl Service {
         &self,
         rules: &Rules,
         manifest: &Manifest,
-    ) -> Result<Vec<Name>, Refusal> {
+    ) -> Result<Vec<Found>, Refusal> {
         if manifest.reads.is_none() {
             return Ok(Vec::new());
         }
         let allowed = manifest.schema.properties[DATABASE]["enum"].as_array();
-        let mut names = Vec::new();
+        let mut readable = Vec::new();
         for database in self.visible_databases(rules)? {
             if allowed.is_none_or(|names| names.contains(&database.name.as_str().into()))
                 && let Ok(found) = self.look_at(rules, &database)
                 && self.readiness(rules, &found, manifest)? == Readiness::Usable
             {
-                names.push(database.name);
+                readable.push(found);
             }
         }
-        Ok(names)
+        Ok(readable)
+    }
+
+    /// What a job mounts, and the path that its tool is given. Whoever may run a model may use its weights.
+    pub(super) fn weights(
+        &self,
+        rules: &Rules,
+        manifest: &Manifest,
+    ) -> Result<Option<(DatabaseUse, String)>, Refusal> {
+        let Some(weights) = &manifest.weights else { return Ok(None) };
+        let mut all = self
+            .store()
+            .databases()?
+            .into_iter()
+            .filter_map(|database| self.look_at(rules, &database).ok());
+        Ok(all.find_map(|found| found.as_it_is(&weights.format)))
+    }
+
+    /// The commands that would add the weights that a manifest can't do without.
+    pub(super) fn lack_of_weights(
+        &self,
+        rules: &Rules,
+        manifest: &Manifest,
+    ) -> Result<Option<String>, Refusal> {
+        let Some(weights) = manifest.weights.as_ref().filter(|weights| !weights.optional) else {
+            return Ok(None);
+        };
+        let fetch = weights
+            .fetch
+            .as_ref()
+            .map(|name| format!("`fumehood db fetch {name}` or "))
+            .unwrap_or_default();
+        Ok(self
+            .weights(rules, manifest)?
+            .is_none()
+            .then(|| format!("{fetch}`fumehood db add NAME FOLDER`")))
     }
 
     pub(super) fn check_readable(
@@ -141,7 +189,7 @@ impl Service {
         wanted: Readiness,
     ) -> Result<Vec<Name>, Refusal> {
         let mut names = Vec::new();
-        for manifest in rules.catalog.manifests() {
+        for manifest in rules.catalog.tools().flat_map(|tool| &tool.manifests) {
             if self.runnable(rules, manifest).is_ok()
                 && self.readiness(rules, found, manifest)? == wanted
             {
@@ -161,9 +209,18 @@ impl Service {
             let rules =
                 user.as_ref().map_or_else(|| service.rules(), |user| service.rules_for(user));
             let databases = service.visible_databases(&rules)?.into_iter();
-            databases
-                .map(|database| service.describe_database(&rules, database, user.is_none()))
-                .collect()
+            let rows = databases
+                .map(|database| service.describe_database(&rules, database, user.is_none()));
+            let weights = Vec::from_iter(
+                rules
+                    .catalog
+                    .manifests()
+                    .filter_map(|manifest| Some(&manifest.weights.as_ref()?.format)),
+            );
+            // Nobody searches weights.
+            let is_weights =
+                |row: &DatabaseRow| row.formats.len() == 2 && weights.contains(&&row.formats[0]);
+            rows.filter(|row| user.is_none() || !row.as_ref().is_ok_and(is_weights)).collect()
         })
         .await
     }
@@ -184,12 +241,27 @@ impl Service {
             engines: Vec::new(),
             engines_needing_preparation: Vec::new(),
             problem: None,
+            notes: Vec::new(),
         };
         match found {
             Ok(found) => {
                 row.formats = found.scan.forms.iter().map(|form| form.format.clone()).collect();
                 row.bytes = found.scan.forms[0].bytes;
                 row.engines = self.engines(rules, &found, Readiness::Usable)?;
+                let knows_layout = |manifest: &&Manifest| {
+                    manifest.known_layouts().any(|(format, _)| row.formats.contains(format))
+                };
+                let users = rules
+                    .catalog
+                    .manifests()
+                    .filter(knows_layout)
+                    .filter(|manifest| self.installed(rules, manifest).is_ok());
+                let users = Vec::from_iter(
+                    users
+                        .map(|manifest| manifest.name.clone())
+                        .filter(|name| !row.engines.contains(name)),
+                );
+                row.engines.extend(users);
                 row.engines_needing_preparation =
                     self.engines(rules, &found, Readiness::OnRequest)?;
             }
@@ -199,25 +271,75 @@ impl Service {
         Ok(row)
     }
 
-    pub(super) fn add_database(&self, database: Database) -> anyhow::Result<DatabaseRow> {
-        let rules = self.rules();
-        let (name, path) = (&database.name, &database.path);
-        let others = self.store().databases()?;
-        if let Some(other) = others.iter().find(|other| other.name == *name && other.path != *path)
+    pub(super) async fn add_database(
+        self: &Arc<Self>,
+        database: Database,
+        progress: &Progress,
+    ) -> anyhow::Result<DatabaseRow> {
+        self.pin_new_images().await;
+        let (new, reporter) = (database.clone(), progress.clone());
+        let (found, mut notes) =
+            self.with(move |service| service.examine_new(&new, &reporter)).await?;
+        let rules = self.with(Self::rules).await;
+        let layouts = rules.catalog.manifests().flat_map(Manifest::known_layouts);
+        let formats: std::collections::BTreeSet<&Name> =
+            layouts.map(|(format, _)| format).collect();
+        for (used, _) in formats.into_iter().filter_map(|format| found.as_it_is(format)) {
+            notes.push(self.prove_readable(used, progress).await?);
+        }
+        notes.dedup();
+        self.with(move |service| {
+            service.store().put_database(&database)?;
+            service.offers_changed.send_replace(());
+            Ok(DatabaseRow { notes, ..service.describe_database(&rules, database, true)? })
+        })
+        .await
+    }
+
+    fn check_name_is_free(&self, Database { name, path, .. }: &Database) -> anyhow::Result<()> {
+        match self
+            .store()
+            .databases()?
+            .iter()
+            .find(|other| other.name == *name && other.path != *path)
         {
-            bail!(
+            Some(other) => bail!(
                 "{name} is already {}. `fumehood db remove {name}` frees the name",
                 other.path.display()
-            );
+            ),
+            None => Ok(()),
         }
-        let found = self
-            .look_at(&rules, &database)
-            .with_context(|| format!("can't add {}", path.display()))?;
-        let user = self.jobs.sandboxes.folders.user;
-        found.scan.sources().try_for_each(|source| access::check_readable(source, user))?;
-        self.store().put_database(&database)?;
-        self.offers_changed.send_replace(());
-        Ok(self.describe_database(&rules, database, true)?)
+    }
+
+    fn examine_new(
+        &self,
+        database: &Database,
+        progress: &Progress,
+    ) -> anyhow::Result<(Found, Vec<String>)> {
+        let rules = self.rules();
+        let path = &database.path;
+        self.check_name_is_free(database)?;
+        let look = || {
+            self.look_at(&rules, database).with_context(|| format!("can't add {}", path.display()))
+        };
+        let is_plain_folder =
+            ["folder", structures::FORMAT].contains(&look()?.scan.forms[0].format.as_str());
+        let notes = if is_plain_folder {
+            structures::collect(path, &self.home, progress)?
+        } else {
+            Vec::new()
+        };
+        let (found, user) = (look()?, self.jobs.sandboxes.folders.user);
+        let needed = found
+            .scan
+            .forms
+            .iter()
+            .enumerate()
+            .filter(|(place, form)| *place == 0 || form.format.as_str() != "folder");
+        needed
+            .flat_map(|(_, form)| &form.files)
+            .try_for_each(|file| access::check_readable(&file.source, user))?;
+        Ok((found, notes))
     }
 
     /// Cancels its preparations and deletes what they made. The original stays as it is.
@@ -245,7 +367,14 @@ impl Service {
                 "a job has just begun to read {name}"
             );
             service.delete_preparations(&name, |_| true)?;
+            let (gone, kept): (Vec<_>, Vec<_>) =
+                service.store().databases()?.into_iter().partition(|known| known.name == name);
             service.store().remove_database(&name)?;
+            for Database { path, .. } in
+                gone.iter().filter(|gone| kept.iter().all(|kept| kept.path != gone.path))
+            {
+                structures::forget(path, &service.home)?;
+            }
             service.offers_changed.send_replace(());
             Ok(())
         })

@@ -14,11 +14,11 @@ use super::{Found, scan::Form};
 use crate::{
     catalog::{Arguments, DATABASE, Manifest, Recipe},
     model::{
-        Bind, DatabaseFiles, DatabaseUse, JobId, JobState, Name, Plan, Priority, Refusal, User,
+        Bind, DatabaseFiles, DatabaseUse, JobId, JobState, Name, Plan, Refusal, User,
         admin::Estimate, text,
     },
     service::{Detail, Progress, Service, rules::Rules},
-    store::{NewJob, Preparation, Room},
+    store::{NewJob, Preparation},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -56,6 +56,12 @@ impl Found {
     fn can_use(&self, preparation: &Preparation) -> bool {
         preparation.version == self.version()
             && !matches!(preparation.state, JobState::Failed | JobState::Cancelled)
+    }
+
+    /// As `mounted`, if it has this format without any preparation.
+    pub(super) fn as_it_is(&self, format: &Name) -> Option<(DatabaseUse, String)> {
+        let form = self.scan.forms.iter().find(|form| form.format == *format)?;
+        Some(self.mounted(&Start::Original(form)))
     }
 
     /// What a job mounts, and the path that its tool is given.
@@ -207,28 +213,17 @@ impl Service {
     ) -> Result<NewJob, Refusal> {
         let resources = Recipe::resources(self.resources(rules, manifest), bytes);
         let arguments = Arguments::from_iter([(DATABASE.to_owned(), path.into())]);
-        Ok(NewJob {
-            owner: User::server(),
-            tool: manifest.name.clone(),
-            priority: Priority::Normal,
-            plan: Plan {
-                manifest: manifest.name.clone(),
-                image: self.installed(rules, manifest)?,
-                command: recipe.command.render(&arguments, &resources)?,
-                env: manifest.env.clone(),
-                arguments,
-                resources,
-                database: Some(source),
-                outputs: [(recipe.to.clone(), Recipe::output())].into(),
-                failure_patterns: manifest.failure_patterns.clone(),
-                chosen: Default::default(),
-                subject: None,
-                warnings: Vec::new(),
-            },
-            inputs: Vec::new(),
-            join: false,
-            room: Room::default(),
-        })
+        let plan = Plan {
+            image: Some(self.installed(rules, manifest)?),
+            command: recipe.command.render(&arguments, &resources)?,
+            env: manifest.env.clone(),
+            arguments,
+            database: Some(source),
+            outputs: [(recipe.to.clone(), Recipe::output())].into(),
+            failure_patterns: manifest.failure_patterns.clone(),
+            ..Plan::new(manifest.name.clone(), resources)
+        };
+        Ok(NewJob::new(User::server(), manifest.name.clone(), plan))
     }
 
     pub(super) fn delete_preparations(

@@ -1,5 +1,6 @@
 //! `fumehood doctor`. The server looks, since it is its user and its view of the host that count.
 
+mod fold;
 mod probe;
 
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use super::{Progress, Service, alerts, rules};
 use crate::{
     model::{
-        Home, ImageId,
+        Home,
         admin::{
             Finding,
             Health::{Fault, Ok as Good, Warning},
@@ -17,6 +18,8 @@ use crate::{
     sandbox::docker::Docker,
     store::{Alert, AlertEvent, Hold},
 };
+
+pub use fold::STRUCTURES;
 
 /// What can be seen of why no server is running.
 pub async fn examine_without_server(home: &Home) -> Vec<Finding> {
@@ -49,6 +52,7 @@ impl Service {
     pub(super) async fn doctor(
         self: &Arc<Self>,
         alert: bool,
+        fold: bool,
         progress: &Progress,
     ) -> anyhow::Result<Vec<Finding>> {
         let mut found = self
@@ -58,6 +62,7 @@ impl Service {
                         .into_iter()
                         .chain(service.examine_policy()?)
                         .chain(service.examine_cards())
+                        .chain(service.examine_models())
                         .collect::<Vec<_>>(),
                 )
             })
@@ -71,12 +76,16 @@ impl Service {
             return Ok(found);
         }
         found.push(describe_engine(&self.docker));
-        match self.examine_images(&mut found).await? {
+        self.examine_images(&mut found).await?;
+        match self.image_for_probes().await? {
             Some(image) => found.extend(self.probe(&image, progress).await?),
             None => found.push(Warning.of(
                 "probe",
                 "There is no image to run a job in. `fumehood image build hmmer` makes one.",
             )),
+        }
+        if fold {
+            found.extend(self.try_models(progress).await?);
         }
         Ok(found)
     }
@@ -190,13 +199,9 @@ impl Service {
         found
     }
 
-    /// Returns an image for the probes: a shipped one if there is any, since those have a shell.
-    async fn examine_images(
-        self: &Arc<Self>,
-        found: &mut Vec<Finding>,
-    ) -> anyhow::Result<Option<ImageId>> {
+    async fn examine_images(self: &Arc<Self>, found: &mut Vec<Finding>) -> anyhow::Result<()> {
         let newest = self.with(|service| service.jobs.gpus.driver()).await.map(|(_, cuda)| cuda);
-        let mut present = Vec::new();
+
         for row in self.list_images().await? {
             let (name, Some(image)) = (row.image, row.pinned) else { continue };
             if self.docker.image_id(image.as_str()).await?.is_none() {
@@ -208,9 +213,8 @@ impl Service {
             found.extend(
                 cuda.zip(newest).and_then(|(cuda, newest)| compare_cuda(&name, &cuda, newest)),
             );
-            present.push((name.starts_with("fumehood/"), image));
         }
-        Ok(present.into_iter().max().map(|(_, image)| image))
+        Ok(())
     }
 }
 

@@ -56,8 +56,13 @@ impl Mirror {
         Ok(bytes)
     }
 
+    /// As a tar archive.
+    pub fn files_of(&self, package: &PinnedPackage) -> anyhow::Result<Vec<u8>> {
+        unpack(&self.package(package)?)
+    }
+
     pub fn file_of(&self, package: &PinnedPackage, path: &str) -> anyhow::Result<Vec<u8>> {
-        let data = unpack(&self.package(package)?)?;
+        let data = self.files_of(package)?;
         for entry in tar::Archive::new(&data[..]).entries()? {
             let mut entry = entry?;
             if entry.path()? == Path::new(".").join(path) {

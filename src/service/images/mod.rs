@@ -1,30 +1,25 @@
 //! Building the shipped images, and pinning every image to an ID.
 
 mod bootstrap;
+mod build;
 pub mod mirror;
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
-use super::{Progress, Service};
+use super::Service;
 use crate::{
-    catalog::{IMAGES, shipped_images},
-    host::blocking,
-    model::{ImageId, Name, Refusal, admin::ImageRow, text},
-    sandbox::docker::Build,
+    model::{ImageId, Name, admin::ImageRow, text},
+    store::Pin,
 };
 
-/// debian:bookworm-slim.
-const BASE: &str = "debian@sha256:abd67ffcfa541b485a3dff59865ab629aa048a6c613e639d36e7456b0b229241";
-const BOOTSTRAPPED_BASE: &str = "fumehood/base:bookworm";
+/// An image that sets this variable is never given a GPU that it could do without.
+const CPU_ONLY: &str = "FUMEHOOD_CPU_ONLY";
 
 impl Service {
     pub(super) fn pinned(&self, reference: &str) -> Option<ImageId> {
-        self.pins.lock().unwrap().get(reference).cloned()
+        self.pins.lock().unwrap().get(reference).map(|pin| pin.id.clone())
     }
 
     /// Every image that a manifest names, with the manifests that name it.
@@ -41,17 +36,18 @@ impl Service {
         for reference in self.references().await.into_keys() {
             if self.pinned(&reference).is_none()
                 && let Ok(Some(id)) = self.docker.image_id(&reference).await
+                && let Err(error) = self.pin(reference, id).await
             {
-                // If the store fails, that is logged and the tool stays unavailable.
-                let _ = self.pin(reference, id).await;
+                tracing::error!("can't pin an image: {error}");
             }
         }
     }
 
-    async fn pin(self: &Arc<Self>, reference: String, id: ImageId) -> Result<(), Refusal> {
+    async fn pin(self: &Arc<Self>, reference: String, id: ImageId) -> anyhow::Result<()> {
+        let pin = Pin { cpu_only: self.docker.image_variable(&id, CPU_ONLY).await?.is_some(), id };
         self.with(move |service| {
-            service.store().pin(&reference, &id)?;
-            service.pins.lock().unwrap().insert(reference, id);
+            service.store().pin(&reference, &pin)?;
+            service.pins.lock().unwrap().insert(reference, pin);
             service.offers_changed.send_replace(());
             Ok(())
         })
@@ -93,96 +89,4 @@ impl Service {
         }
         Ok(rows)
     }
-
-    pub(super) async fn build_images(
-        self: &Arc<Self>,
-        names: &[String],
-        progress: &Progress,
-    ) -> anyhow::Result<()> {
-        if let Some(unknown) =
-            names.iter().find(|name| shipped_images().all(|shipped| shipped != *name))
-        {
-            bail!("{unknown} is not a shipped image. They are: {}", text::list(shipped_images()));
-        }
-        let _building = self.building.lock().await;
-        let base = self.base_image(progress).await?;
-        for name in names {
-            let tag = format!("fumehood/{name}");
-            progress.step(format!("Building {tag}"));
-            self.build(&tag, &format!("{name}/Dockerfile"), base, progress).await?;
-            let id = self.docker.image_id(&tag).await?.context("the image went away")?;
-            progress.step(format!("Pinned {tag} as {}", id.short()));
-            self.pin(tag, id).await?;
-        }
-        Ok(())
-    }
-
-    async fn base_image(&self, progress: &Progress) -> anyhow::Result<&'static str> {
-        let mirror = self.settings.images.debian_mirror.clone();
-        if self.docker.image_id(BASE).await?.is_some() {
-            return Ok(BASE);
-        }
-        if self.docker.image_id(BOOTSTRAPPED_BASE).await?.is_some() {
-            progress.step(format!(
-                "Using {BOOTSTRAPPED_BASE}, which was bootstrapped from a Debian mirror"
-            ));
-            return Ok(BOOTSTRAPPED_BASE);
-        }
-        if self.settings.images.pull {
-            progress.step("Pulling the pinned Debian base");
-            match self.docker.pull(BASE, |line| progress.detail(line)).await {
-                Ok(()) => return Ok(BASE),
-                Err(error) => progress.step(format!(
-                    "It can't be pulled: {}",
-                    text::shorten(&error.to_string(), 160)
-                )),
-            }
-        }
-        progress.step(format!(
-            "Bootstrapping a Debian base from {mirror} instead. Nothing is installed on this host"
-        ));
-        let (scratch, reporter) = (self.home.run(), progress.clone());
-        let seed =
-            blocking(move || bootstrap::seed(&mirror::Mirror::new(&mirror), &scratch, &reporter))
-                .await?;
-        let seed_tag = format!("fumehood/seed:{}", uuid::Uuid::new_v4().simple());
-        progress.detail("importing the packages' files");
-        self.docker.import(&seed_tag, seed).await?;
-        let built =
-            self.build(BOOTSTRAPPED_BASE, "base/bootstrap.Dockerfile", &seed_tag, progress).await;
-        self.docker.untag(&seed_tag).await?;
-        built.map(|()| BOOTSTRAPPED_BASE)
-    }
-
-    async fn build(
-        &self,
-        tag: &str,
-        dockerfile: &str,
-        base: &str,
-        progress: &Progress,
-    ) -> anyhow::Result<()> {
-        let arguments = [("BASE", base), ("DEBIAN_MIRROR", &self.settings.images.debian_mirror)];
-        let build = Build { tag, context: build_context()?, dockerfile, arguments: &arguments };
-        let mut recent = VecDeque::new();
-        let built = self.docker.build(build, |line| {
-            progress.detail(line);
-            recent.push_back(line.to_owned());
-            recent.drain(..recent.len().saturating_sub(15));
-        });
-        built.await.with_context(|| {
-            format!("can't build {tag}. Its last lines:\n{}\n", Vec::from(recent).join("\n"))
-        })
-    }
-}
-
-/// The same bytes each time, so that the engine's cache serves a repeated build.
-fn build_context() -> std::io::Result<Vec<u8>> {
-    let mut archive = tar::Builder::new(Vec::new());
-    for file in IMAGES.dirs().flat_map(|folder| folder.files()) {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(file.contents().len() as u64);
-        header.set_mode(if file.contents().starts_with(b"#!") { 0o755 } else { 0o644 });
-        archive.append_data(&mut header, file.path(), file.contents())?;
-    }
-    archive.into_inner()
 }

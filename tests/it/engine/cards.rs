@@ -10,6 +10,7 @@ use crate::lab::{
     peer::Peer,
     succeed, until,
 };
+use crate::steps::{chain, preloading_tool, until_a_spare_has_loaded};
 
 const NAME_CARD: &str = "echo ${NVIDIA_VISIBLE_DEVICES#GPU-standin-}";
 
@@ -161,4 +162,68 @@ fn an_outage_costs_no_queued_job_and_no_gpu_hours() {
     for job in [running, queued] {
         assert_eq!(client(&lab, "ada").result(&job)["state"], "succeeded");
     }
+}
+
+#[test]
+#[ignore = "needs root and dockerd"]
+fn a_card_is_held_only_for_the_step_that_needs_it() {
+    let engine = Engine::start(&[]);
+    let mut lab = engine.lab("");
+    start_with_stand_in_gpus(&mut lab, 1);
+    let first = format!("{NAME_CARD}; {WAIT}");
+    let tool =
+        chain(&lab, [&first, NAME_CARD, NAME_CARD], json!({"resources": {"gpu": "required"}}));
+    let mut client = lab.client();
+    let job = client.submit(&tool, json!({}));
+    client.until_logged(&job, "void");
+    assert_eq!(client.run(&gpu_tool(&lab, NAME_CARD, "1GiB"), json!({}))["log_tail"], "0");
+
+    fs::write(lab.work.join("busy-0"), "").unwrap();
+    lab.release();
+    until("it says why its next step waits", || {
+        client.waiting_for(&job).contains("outside fumehood")
+    });
+    fs::remove_file(lab.work.join("busy-0")).unwrap();
+    assert_eq!(client.result(&job)["state"], "succeeded");
+    assert_eq!(lab.ok(&["logs", &job]), "first\nvoid\nmain\n0\nlast\nvoid\n");
+}
+
+#[test]
+#[ignore = "needs root and dockerd"]
+fn a_preloaded_spare_costs_no_hours_and_gives_up_its_card_to_any_other_job() {
+    let engine = Engine::start(&[]);
+    let mut lab = engine.lab("");
+    start_with_stand_in_gpus(&mut lab, 1);
+    let (tool, mut client) = (preloading_tool(&lab, json!({"gpu": "required"})), lab.client());
+    let hours = |client: &mut Client| {
+        client.call("check_gpu_status", json!({}))["quota"]["gpu_hours_used"].take()
+    };
+    client.run(&tool, json!({}));
+    let before = hours(&mut client);
+    until_a_spare_has_loaded(&lab);
+    assert_eq!((hours(&mut client), states(&mut client)), (before, vec!["free".to_owned()]));
+
+    // The spare's own process is no stranger's.
+    fs::write(lab.work.join("busy-0"), "").unwrap();
+    assert_eq!(client.run(&tool, json!({"n": 1}))["log_tail"], r#"{"n":1} GPU-standin-0"#);
+    fs::remove_file(lab.work.join("busy-0")).unwrap();
+    client.run(&tool, json!({}));
+    until_a_spare_has_loaded(&lab);
+    let other = client.submit(&gpu_tool(&lab, &format!("{NAME_CARD}; {WAIT}"), "1GiB"), json!({}));
+    client.until_logged(&other, "0");
+    let ours = format!("label=fumehood.home={}", lab.home.display());
+    assert_eq!(lab.docker(&["ps", "--quiet", "--filter", &ours]).lines().count(), 1);
+}
+
+#[test]
+#[ignore = "needs root and dockerd"]
+fn an_input_gets_a_card_by_its_length_or_is_refused_if_none_holds_it() {
+    let engine = Engine::start(&[]);
+    let mut lab = engine.lab("");
+    start_with_stand_in_gpus(&mut lab, 2);
+    let schema = json!({"properties": {"sequence": {"type": "string", "file": "protein_complex"}}});
+    let tool = lab.script_tool(NAME_CARD, json!({"input_schema": schema, "vram_gib": "residues / 10", "resources": {"gpu": "required"}}));
+    let run = |repeats| lab.client().run(&tool, json!({"sequence": "MKVLEDFHIP".repeat(repeats)}));
+    assert_eq!([8, 40].map(|repeats| run(repeats)["log_tail"].take()), ["1", "0"]);
+    assert_failure(&run(90), "invalid_input", "about 90 GiB of GPU memory");
 }

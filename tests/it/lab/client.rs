@@ -185,6 +185,34 @@ impl Client {
         self.request("tools/list", json!({}))["tools"].take()
     }
 
+    /// As `run`, with all that it was told of progress.
+    pub fn run_with_progress(&mut self, tool: &str, mut arguments: Value) -> (Value, String) {
+        arguments["wait_seconds"] = json!(1800);
+        self.begin(
+            "tools/call",
+            json!({"name": tool, "arguments": arguments, "_meta": {"progressToken": 1}}),
+        );
+        let mut told = String::new();
+        loop {
+            let mut message = self.receive();
+            if message.get("id").is_some() {
+                return (message["result"]["structuredContent"].take(), told);
+            }
+            told += message["params"]["message"].as_str().unwrap_or_default();
+        }
+    }
+
+    /// A tool as the list has it, or null.
+    pub fn tool(&mut self, name: &str) -> Value {
+        self.tools()
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|tool| tool["name"] == name)
+            .cloned()
+            .unwrap_or_default()
+    }
+
     pub fn read(&mut self, job: &str, file: &str) -> String {
         let read = self.request("resources/read", json!({"uri": format!("task://{job}/{file}")}));
         read["contents"][0]["text"].as_str().unwrap().to_owned()
