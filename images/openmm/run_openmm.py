@@ -81,8 +81,11 @@ def main() -> None:
     else:
         structure.info["_struct.title"] = "Relaxed prediction"
         structure.make_mmcif_document().write_file(relaxed)
-    energies = {"energy_before_kj_per_mol": before, "energy_after_kj_per_mol": energy(context)}
-    Path("relaxation.json").write_text(json.dumps(energies))
+    after = energy(context)
+    report: dict[str, Any] = {"energy_before_kj_per_mol": before, "energy_after_kj_per_mol": after}
+    if after > 0:
+        report["note"] = "Its energy is still positive, so clashes or strained bonds remain."
+    Path("relaxation.json").write_text(json.dumps(report))
 
 
 main()

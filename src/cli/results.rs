@@ -10,7 +10,7 @@ fn range(value: &Value) -> String {
 }
 
 fn evalue(value: &Value) -> String {
-    value.as_f64().map_or_else(|| plain(value), |evalue| format!("{evalue:.1e}"))
+    format!("{:.1e}", value.as_f64().unwrap_or_default())
 }
 
 /// The sentence on what to trust, then each figure on a line.
@@ -44,6 +44,7 @@ pub fn describe_hits(result: &Map<String, Value>) -> Vec<String> {
     let place =
         if result["database"].is_null() { String::new() } else { format!(" in {database}") };
     let mut parts = vec![format!("{total} {hits} from {engine}{place}")];
+    let has_evalues = !result["hits"][0]["evalue"].is_null();
     let (score, heading) = if result["hits"][0]["tm_score"].is_null() {
         ("bits", "BITS")
     } else {
@@ -53,7 +54,7 @@ pub fn describe_hits(result: &Map<String, Value>) -> Vec<String> {
         [
             plain(&hit["query"]),
             plain(&hit["target"]),
-            evalue(&hit["evalue"]),
+            if has_evalues { evalue(&hit["evalue"]) } else { plain(&hit["rmsd"]) },
             plain(&hit[score]),
             plain(&hit["identity_percent"]),
             range(&hit["query_range"]),
@@ -62,7 +63,15 @@ pub fn describe_hits(result: &Map<String, Value>) -> Vec<String> {
     });
     if total != "0" {
         parts.push(table(
-            ["QUERY", "TARGET", "E-VALUE", heading, "IDENTITY%", "RANGE", "DESCRIPTION"],
+            [
+                "QUERY",
+                "TARGET",
+                if has_evalues { "E-VALUE" } else { "RMSD" },
+                heading,
+                "IDENTITY%",
+                "RANGE",
+                "DESCRIPTION",
+            ],
             hits,
         ));
     }

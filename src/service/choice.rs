@@ -26,6 +26,8 @@ pub struct Candidates<'a> {
     pub able: Vec<&'a Manifest>,
     /// Why each of the others can't run.
     missing: Vec<Refusal>,
+    /// Those that could, but for an argument that they don't take. Each has a sentence that says so.
+    passed_over: Vec<(&'a Manifest, String)>,
 }
 
 /// The first few, with those that an admin's one command would mend before the rest.
@@ -77,14 +79,30 @@ impl Service {
         };
         let takers =
             Vec::from_iter(tool.manifests.iter().filter(takes_all).map(|manifest| &manifest.name));
+        let extra = |manifest: &Manifest| {
+            text::list(
+                arguments.keys().filter(|name| !manifest.schema.properties.contains_key(*name)),
+            )
+        };
+        let mut passed_over = Vec::new();
         if able.iter().any(takes_all) {
-            able.retain(takes_all);
+            let others = able.extract_if(.., |manifest| !takes_all(manifest)).filter(|manifest| {
+                manifest.reads.is_none() && self.runnable(rules, manifest).is_ok()
+            });
+            passed_over.extend(others.map(|other| {
+                (
+                    other,
+                    format!(
+                        "{} wasn't chosen, since it doesn't take `{}`.",
+                        other.name,
+                        extra(other)
+                    ),
+                )
+            }));
         } else if !takers.is_empty() {
-            let extra =
-                arguments.keys().filter(|name| !able[0].schema.properties.contains_key(*name));
             return Err(Refusal::invalid(format!(
                 "`{}` is only for {}.",
-                text::list(extra),
+                extra(able[0]),
                 text::list(takers)
             )));
         }
@@ -98,9 +116,11 @@ impl Service {
             self.runnable(rules, manifest).map_err(|problem| missing.push(problem)).is_ok()
         });
         if able.is_empty() {
-            return Err(as_one(missing).unwrap_or_else(none));
+            let mut refusal = as_one(missing).unwrap_or_else(none);
+            passed_over.iter().for_each(|(_, why)| refusal.message += &format!(" {why}"));
+            return Err(refusal);
         }
-        Ok(Candidates { able, missing })
+        Ok(Candidates { able, missing, passed_over })
     }
 
     /// Returns the best manifest among its steps, in the order in which they run.
@@ -170,8 +190,21 @@ impl Service {
             ranked.push((rank, steps));
         }
 
-        if let Some((_, mut steps)) = ranked.into_iter().max_by_key(|(rank, _)| *rank) {
-            let main = steps.last().expect("it was pushed above");
+        if let Some(((.., preference), mut steps)) =
+            ranked.into_iter().max_by_key(|(rank, _)| *rank)
+        {
+            let main = steps.last_mut().expect("it was pushed above");
+            let is_better = |other: &Manifest| {
+                other.suits.preference(&facts) > preference
+                    && self.fit(rules, user, other, facts).is_ok()
+            };
+            main.warnings.extend(
+                candidates
+                    .passed_over
+                    .into_iter()
+                    .filter(|(other, _)| is_better(other))
+                    .map(|(_, why)| why),
+            );
             let (after, missing) = self.steps(
                 rules,
                 user,

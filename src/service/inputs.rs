@@ -87,6 +87,8 @@ impl Service {
                 .map_err(|error| Refusal::invalid(format!("The text can't be taken: {error}.")))?;
             return Ok((bytes, None));
         }
+        let hint =
+            if kind == FileKind::ProteinComplex { " Chains are joined with ':'." } else { "" };
         match (self.read_under_roots(rules, user, path), withheld) {
             (Some(bytes), _) => Ok((bytes.map_err(unreadable)?, Some(path.to_owned()))),
             (None, Some(reason)) => {
@@ -96,7 +98,7 @@ impl Service {
             (None, None) => Err(Refusal::invalid(format!(
                 "There is no such file as {path:?}. A path is read by the stdio bridge below its \
                  working folder, or by the server under its input roots. Send the file's text \
-                 instead. If this is the text, end it with a line break."
+                 instead. If this is the text, end it with a line break.{hint}"
             ))),
         }
     }

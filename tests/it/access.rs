@@ -97,6 +97,7 @@ fn no_tool_resource_task_method_or_route_gives_anything_to_a_stranger_or_another
     lab.add_database("demo", &supplies::proteins());
     let schema = json!({"properties": {"data": {"type": "string", "file": "any"}}});
     let script = format!("tee a < /in/data_file; grep -q wait a || exit 0; {WAIT}");
+    lab.add_tool("model", json!({"behind": "run_structure_prediction", "command": ["true"]}));
     lab.add_tool("reader", json!({"input_schema": schema, "command": ["bash", "-c", script]}));
     let (mut ada, bens_token) = (lab.http_client("ada", STATELESS), lab.token("ben"));
     let mut ben = Client::http(&lab.url(), &bens_token, WITH_TASKS);

@@ -157,6 +157,7 @@ fn a_gzipped_or_untidy_database_gives_the_hits_of_a_clean_one() {
 fn a_large_database_is_prepared_only_when_asked_and_if_it_fits() {
     supplies::images(&ENGINES);
     let lab = Lab::with("auto_prepare: 1MiB");
+    lab.hide_structure_tools();
     let added = lab.add_database("big", &supplies::proteins());
     assert_eq!(added["engines"], json!(["hmmer", "jackhmmer"]));
     assert_eq!(added["engines_needing_preparation"], json!(["blast", "diamond", "mmseqs2"]));

@@ -77,7 +77,8 @@ fn flashabb_folds_trastuzumab_and_openmm_relaxes_it_for_a_structure_search() {
     )
     .unwrap();
     lab.add_database("mine", &lab.elsewhere("mine"));
-    let found = client.run(SEARCH, json!({"query": format!("task://{}/structure", id(&job))}));
+    let found = client
+        .run(SEARCH, json!({"query": format!("task://{}/structure", id(&job)), "tool": "tmalign"}));
     let hits = &found["result"]["hits"];
     assert_eq!(
         column(hits, "target"),
@@ -124,7 +125,7 @@ fn tiny_esmfold() -> PathBuf {
 #[test]
 #[ignore = "builds PyTorch images"]
 fn the_esmfold_runner_runs_a_tiny_model_and_doctor_sees_that_it_folds_wrongly() {
-    supplies::images(&["esmfold"]);
+    supplies::images(&["esmfold", "flashabb"]);
     let lab = Lab::new();
     let mut client = lab.client();
     let complex = json!({"sequence": "MKTAYIAKQRQISFVKSHFSRQ:GSHMLEDPVXAFQE", "num_recycles": 1, "model": "esmfold"});
@@ -157,6 +158,12 @@ fn the_esmfold_runner_runs_a_tiny_model_and_doctor_sees_that_it_folds_wrongly() 
         &client.run(FOLD, json!({"sequence": "MKVLEDFHIP".repeat(61)})),
         "invalid_input",
         "600 residues without a GPU",
+    );
+
+    let antibody = client.run(FOLD, json!({"sequence": TRASTUZUMAB, "num_recycles": 0}));
+    assert_has(
+        &antibody["warnings"].to_string(),
+        "flashabb wasn't chosen, since it doesn't take `num_recycles`",
     );
 
     let doctor = lab.command(&["doctor", "--fold"]).output().unwrap();

@@ -39,6 +39,7 @@ fn every_revision_searches_over_stdio_and_http() {
 #[test]
 fn only_what_can_run_is_listed_in_schemas_that_every_client_keeps() {
     let lab = Lab::new();
+    lab.hide_structure_tools();
     lab.add_tool("absent", json!({"image": "fumehood-test/absent", "command": ["true"]}));
     lab.add_tool("folding", json!({"command": ["true"], "resources": {"gpu": "required"}}));
     let mut client = lab.client();

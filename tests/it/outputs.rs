@@ -72,6 +72,11 @@ fn each_models_real_output_gives_its_known_values() {
             "{files:?}: {job:#}"
         );
     }
+    assert_failure(
+        &assess(&lab, &folder, &["boltz/monomer/0*", "boltz/confidence*"]),
+        "invalid_input",
+        "scores 2 chains",
+    );
     for structure in ["afdb/AF*", "afdb/P9*"] {
         assert_failure(
             &assess(&lab, &folder, &[structure, "afdb/sample*"]),

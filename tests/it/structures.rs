@@ -92,7 +92,7 @@ fn the_ten_best_hits_of_a_cytochrome_are_the_ten_cytochromes() {
     assert!(hits[0].get("evalue").is_none());
 
     assert_failure(
-        &lab.client().run(SEARCH, json!({"query": supplies::haemoglobin()})),
+        &lab.client().run(SEARCH, json!({"query": supplies::haemoglobin(), "tool": "tmalign"})),
         "invalid_input",
         "must be a PDB or mmCIF",
     );

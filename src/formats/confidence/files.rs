@@ -27,6 +27,8 @@ pub struct Confidence {
     pub(super) iptm: Option<f64>,
     /// AlphaFold's ranking holds only the scores of all its models.
     is_ranking: bool,
+    /// How many chains it has scores for, with ligands.
+    pub(super) chains: Option<usize>,
 }
 
 #[derive(Default)]
@@ -126,6 +128,14 @@ struct Written {
     ptm: Option<f64>,
     iptm: Option<f64>,
     order: Option<de::IgnoredAny>,
+    #[serde(default, deserialize_with = "count_keys")]
+    chains_ptm: Option<usize>,
+}
+
+fn count_keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    // No more than 65,536 keys fit this type, however many a file has.
+    std::collections::BTreeMap::<u16, de::IgnoredAny>::deserialize(deserializer)
+        .map(|scores| Some(scores.len()))
 }
 
 fn few_numbers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<f32>>, D::Error> {
@@ -163,6 +173,7 @@ impl Confidence {
         }
         self.plddt = self.plddt.take().or(new.plddt);
         self.pae = self.pae.take().or(new.pae);
+        self.chains = self.chains.or(new.chains);
         (self.ptm, self.iptm) = (self.ptm.or(new.ptm), self.iptm.or(new.iptm));
         Ok(())
     }
@@ -175,11 +186,12 @@ impl Confidence {
 fn from_json(bytes: &[u8]) -> anyhow::Result<Confidence> {
     let text = decode(bytes);
     // AFDB and AlphaFold put their one object inside a list.
-    let Written { plddt, pae, ptm, iptm, order } = match text.trim_start().starts_with('[') {
-        true => serde_json::from_str(&text).map(|[written]: [Written; 1]| written)?,
-        false => serde_json::from_str(&text)?,
-    };
-    Ok(Confidence { plddt, pae, ptm, iptm, is_ranking: order.is_some() })
+    let Written { plddt, pae, ptm, iptm, order, chains_ptm: chains } =
+        match text.trim_start().starts_with('[') {
+            true => serde_json::from_str(&text).map(|[written]: [Written; 1]| written)?,
+            false => serde_json::from_str(&text)?,
+        };
+    Ok(Confidence { plddt, pae, ptm, iptm, chains, is_ranking: order.is_some() })
 }
 
 fn from_npz(bytes: &[u8]) -> anyhow::Result<Confidence> {

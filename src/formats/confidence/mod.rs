@@ -32,6 +32,20 @@ pub fn assess(structure: &Structure, confidence: Confidence) -> Result<Assessmen
         return Err("The structure was measured in an experiment, so a prediction's confidence file can't belong to it.".into());
     }
     let chains = structure.chains();
+    let with_ligands = || {
+        std::collections::HashSet::<&str>::from_iter(
+            structure.residues.iter().map(|residue| &*residue.chain),
+        )
+        .len()
+    };
+    if let Some(count) =
+        confidence.chains.filter(|count| !(chains.len()..=with_ligands()).contains(count))
+    {
+        return Err(format!(
+            "The confidence file scores {count} chains, and the structure has {}, so they aren't from the same prediction.",
+            with_ligands()
+        ));
+    }
     let pae_rows = confidence
         .pae
         .as_ref()

@@ -47,7 +47,7 @@ fn of_the_fold(summary: &Summary, mean: f64) -> String {
     match named.is_empty() {
         true => format!("{verdict} (mean pLDDT {mean:.0})"),
         false => format!(
-            "{verdict} (mean pLDDT {mean:.0}), but not residues {}, which are disordered or wrong",
+            "{verdict} (mean pLDDT {mean:.0}), but not residues {}, which may be disordered or wrong",
             text::some_of(&named)
         ),
     }

@@ -66,6 +66,13 @@ impl Structure {
     }
 
     pub fn from_text(text: &str) -> Result<Self, String> {
+        // Text that was copied from a page has these, and PDB's columns are counted in bytes.
+        if text.contains('\u{a0}') {
+            return Self::from_text(&text.replace('\u{a0}', " "));
+        }
+        if text.contains('\x1b') {
+            return Err("It has a terminal's colour codes in it. Give the file itself.".into());
+        }
         let mut structure = Self::default();
         if text.bytes().take(4096).any(|byte| byte == 0) {
             return Err("It is a binary file, and only PDB and mmCIF text can be read. Convert it to one of those.".into());

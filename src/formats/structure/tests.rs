@@ -91,3 +91,17 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn no_atom_is_lost_to_a_no_break_space_or_a_colour_code() {
+    let line = |number| {
+        format!("ATOM      1  CA  GLY A   {number}       1.000   2.000   3.000  1.00 50.00\n")
+    };
+    let copied = line(1) + &line(2).replace(' ', "\u{a0}");
+    assert_eq!(Structure::from_text(&copied).unwrap().amino_acids().count(), 2);
+    assert!(
+        Structure::from_text(&format!("{}\x1b[1m{}", line(1), line(2)))
+            .unwrap_err()
+            .contains("colour")
+    );
+}

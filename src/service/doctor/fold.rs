@@ -80,8 +80,19 @@ impl Service {
                         Mirror::new(&service.settings.images.debian_mirror)
                             .file_of(&STRUCTURES, KNOWN)
                     })
-                    .await?;
-                known = Some(Structure::from_bytes(&bytes).map_err(anyhow::Error::msg)?);
+                    .await;
+                match bytes {
+                    Ok(bytes) => {
+                        known = Some(Structure::from_bytes(&bytes).map_err(anyhow::Error::msg)?)
+                    }
+                    Err(error) => {
+                        found.push(
+                            Health::Fault
+                                .of("fold", format!("{} wasn't tried: {error:#}", manifest.name)),
+                        );
+                        continue;
+                    }
+                }
             }
             let known = known.as_ref().filter(|_| takes_trypsin);
             let sequence =

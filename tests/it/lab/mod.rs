@@ -189,6 +189,11 @@ impl Lab {
         fs::rename(self.elsewhere("policy"), self.home.join("policy.yaml")).unwrap();
     }
 
+    /// For a test of what is listed, since the engine may or may not have these tools' images.
+    pub fn hide_structure_tools(&self) {
+        self.set_policy("groups: {all: {members: ['*'], tools: ['*', '!tmalign', '!foldseek', '!*structure*']}}");
+    }
+
     /// Adds a tool. `fields` go over those of a manifest that only names an image.
     pub fn add_tool(&self, name: &str, fields: Value) {
         let mut manifest =
