@@ -82,6 +82,8 @@ fn assess() {
         (Client::stdio(lab.command(&["stdio"]), REVISION), lab.http_client("bench", REVISION));
     let on_server =
         json!({"structure": lab.work.join("model.pdb"), "confidence": lab.work.join("pae.json")});
+    (0..5).for_each(|_| call(&mut http, "assess_structure", on_server.clone()));
+    println!("  the server's peak, with files on the server: {:.0} MB", megabytes(&lab, "VmHWM"));
     race(
         ROUNDS,
         vec![
@@ -112,5 +114,5 @@ fn assess() {
             ),
         ],
     );
-    println!("  the server's peak: {:.0} MB", megabytes(&lab, "VmHWM"));
+    println!("  the server's peak, with files sent: {:.0} MB", megabytes(&lab, "VmHWM"));
 }

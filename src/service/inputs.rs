@@ -70,8 +70,11 @@ impl Service {
             |error: io::Error| Refusal::invalid(format!("{path:?} can't be read: {error}."));
         let withheld = match sent {
             Some(SentFile::Base64(encoded)) => {
-                let bytes = BASE64_STANDARD.decode(encoded).map_err(io::Error::other);
-                let bytes = bytes.and_then(|bytes| read_limited(&bytes[..])).map_err(unreadable)?;
+                let bytes = BASE64_STANDARD
+                    .decode(encoded)
+                    .map_err(io::Error::other)
+                    .map_err(unreadable)?;
+                check_total(bytes.len() as u64).map_err(Refusal::invalid)?;
                 return Ok((bytes, Some(path.to_owned())));
             }
             Some(SentFile::Withheld(reason)) => Some(reason),

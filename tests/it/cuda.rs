@@ -84,7 +84,8 @@ fn colabfold_takes_its_command_line_and_inputs_as_far_as_its_weights() {
 #[ignore = "builds CUDA images"]
 fn boltz_takes_its_command_line_and_inputs_as_far_as_its_weights() {
     let (lab, weights) = (lab_for("boltz"), |lab: &Lab| lab.elsewhere("weights"));
-    touch(&weights(&lab), &["boltz2_conf.ckpt"]);
+    fs::create_dir(weights(&lab)).unwrap();
+    fs::write(weights(&lab).join("boltz2_conf.ckpt"), "not a checkpoint").unwrap();
     // Boltz can't read any input without its library of residues, so a stand-in is made from RDKit's.
     fs::write(weights(&lab).join("make.py"), include_str!("../fixtures/boltz_residues.py"))
         .unwrap();

@@ -43,6 +43,7 @@ impl Matrix {
         &self.cells[row * self.size..][..self.size]
     }
 
+    #[inline(always)]
     fn push(&mut self, error: f64) -> Result<(), &'static str> {
         if !(0.0..=100.0).contains(&error) {
             return Err("a PAE must be from 0 to 100 Å");
@@ -83,10 +84,12 @@ impl<'de> Visitor<'de> for Cells<'_> {
         formatter.write_str("a PAE's rows of numbers")
     }
 
+    #[inline(always)]
     fn visit_u64<E: de::Error>(self, error: u64) -> Result<bool, E> {
         self.visit_f64(error as f64)
     }
 
+    #[inline(always)]
     fn visit_f64<E: de::Error>(self, error: f64) -> Result<bool, E> {
         self.0.push(error).map(|()| false).map_err(E::custom)
     }
@@ -97,7 +100,14 @@ impl<'de> Visitor<'de> for Cells<'_> {
             rows += usize::from(is_row);
         }
         match (rows, self.0.cells.len() - start) {
-            (0, length) if start == 0 => self.0.size = length,
+            (0, length) if start == 0 => {
+                self.0.size = length;
+                self.0.cells.reserve_exact(if length <= MAX_ROWS {
+                    length * length - length
+                } else {
+                    0
+                });
+            }
             (0, length) if length != self.0.size => {
                 return Err(de::Error::custom("the PAE's rows differ in length"));
             }

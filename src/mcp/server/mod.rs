@@ -57,13 +57,13 @@ impl Server {
         user: &User,
         tool: &str,
         mut arguments: Arguments,
-        context: &Context,
+        context: &mut Context,
     ) -> Result<Option<JobView>, Refusal> {
         let names = TEXTS.job_options.properties.keys();
         let options = TEXTS
             .job_options
             .check(names.filter_map(|name| arguments.shift_remove_entry(name)).collect())?;
-        let files = context.meta.get(FILES_KEY).cloned().unwrap_or(json!({}));
+        let files = context.meta.remove(FILES_KEY).unwrap_or(json!({}));
         let call = Call {
             tool: tool.to_owned(),
             arguments,
@@ -152,7 +152,7 @@ impl ServerHandler for Server {
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
-        context: Context,
+        mut context: Context,
     ) -> Answer<CallToolResponse> {
         let user = self.caller(&context)?;
         if let Err(refusal) = self.service.admit_request(&user) {
@@ -184,7 +184,7 @@ impl ServerHandler for Server {
         // An accepted job is recorded in the commit that accepts it.
         let follows_tasks =
             context.client_capabilities().is_some_and(|client| client.supports_tasks());
-        Ok(match self.start_job(&user, &call.name, arguments, &context).await {
+        Ok(match self.start_job(&user, &call.name, arguments, &mut context).await {
             Ok(Some(view)) if follows_tasks && !view.state.is_finished() => {
                 CallToolResponse::Task(CreateTaskResult::new(tasks::describe(&view).task))
             }
