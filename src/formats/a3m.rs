@@ -1,6 +1,6 @@
 //! A user's own MSA: of one chain, or of a complex as ColabFold writes it.
 
-use super::lines;
+use super::{complex::as_models_know_it, lines};
 use crate::model::text::shorten;
 
 #[derive(Debug)]
@@ -86,10 +86,7 @@ impl Alignment {
             if index == 0 && !row.bytes().all(|symbol| symbol.is_ascii_uppercase()) {
                 return Err("Its first row must be the query, in capitals and without gaps.".into());
             }
-            text += &format!(
-                ">{header}\n{}\n",
-                row.replace('U', "C").replace('O', "K").replace(['B', 'J', 'Z'], "X")
-            );
+            text += &format!(">{header}\n{}\n", as_models_know_it(row));
         }
         let first = text.lines().find(|line| !line.starts_with(['#', '>'])).unwrap_or_default();
         let starts =

@@ -47,7 +47,7 @@ impl Complex {
         if chains.iter().any(|chain| chain.contains(['B', 'J', 'O', 'U', 'Z'])) {
             warnings.push("No model knows B, J, O, U or Z, so U was folded as C, O as K, and the others as unknown (X).".into());
             for chain in &mut chains {
-                *chain = chain.replace('U', "C").replace('O', "K").replace(['B', 'J', 'Z'], "X");
+                *chain = as_models_know_it(chain);
             }
         }
         if chains.iter().any(|chain| chain.contains('X')) {
@@ -65,6 +65,11 @@ impl Complex {
         };
         ('A'..).zip(&self.chains).enumerate().map(record).collect()
     }
+}
+
+/// An MSA's rows get the same, so that its query still equals its chain.
+pub(super) fn as_models_know_it(residues: &str) -> String {
+    residues.replace('U', "C").replace('O', "K").replace(['B', 'J', 'Z'], "X")
 }
 
 // A variable domain is known by what IMGT numbers 23, 41, 104 and 118 to 121: its two cysteines,

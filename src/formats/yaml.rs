@@ -42,7 +42,7 @@ pub struct Document {
 
 impl Document {
     pub fn new(file: impl Into<String>, bytes: &[u8]) -> Self {
-        Self { file: file.into(), text: encoding_rs::UTF_8.decode(bytes).0.into_owned() }
+        Self { file: file.into(), text: super::decode(bytes).into_owned() }
     }
 
     /// `None` for a file that holds only comments.

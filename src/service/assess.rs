@@ -5,7 +5,7 @@ use std::{sync::LazyLock, time::Instant};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Call, Offer, Service, cleaning::name_of, limits::refuse_for_room, rules::Rules};
+use super::{Call, Offer, Service, cleaning::name_of, rules::Rules};
 use crate::{
     catalog::{Arguments, FileKind, Schema},
     formats::{
@@ -47,9 +47,7 @@ impl Service {
         }
         self.check_free_disk(0)?;
         let room = Room { max_queued: None, max_storage: rules.rights.max_storage() };
-        self.store()
-            .lack_of_room(user, room, 1)?
-            .map_or(Ok(()), |full| Err(refuse_for_room(full)))?;
+        self.check_room(user, room, 1)?;
         // It uses the server's own memory, which no cap bounds.
         let _alone = self.assessing.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let (started_at, began) = (Timestamp::now(), Instant::now());

@@ -6,7 +6,7 @@ use super::{Service, rules::Rules};
 use crate::{
     jobs::explain_storage,
     model::{Priority, Refusal, RefusalKind, User, text},
-    store::Full,
+    store::{Full, Room},
 };
 
 /// For each user, how many requests they have in hand, and since when.
@@ -80,6 +80,13 @@ impl Service {
             text::size(free),
             text::size(floor)
         )))
+    }
+
+    /// Asked before work that a refusal would waste.
+    pub(super) fn check_room(&self, user: &User, room: Room, bytes: u64) -> Result<(), Refusal> {
+        self.store()
+            .lack_of_room(user, room, bytes)?
+            .map_or(Ok(()), |full| Err(refuse_for_room(full)))
     }
 
     pub(super) fn check_limits(

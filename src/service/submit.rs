@@ -93,9 +93,7 @@ impl Service {
         for (choice, plan) in choices.iter().zip(&mut plans) {
             self.add_database_to(plan, rules, choice, || {
                 let bytes = inputs.files.iter().map(|input| input.bytes.len() as u64).sum();
-                self.store()
-                    .lack_of_room(&user, room, bytes)?
-                    .map_or(Ok(()), |full| Err(refuse_for_room(full)))
+                self.check_room(&user, room, bytes)
             })?;
         }
 

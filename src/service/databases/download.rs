@@ -112,18 +112,12 @@ impl Download<'_> {
     fn ask(&mut self, resume: Option<(u64, &str)>) -> anyhow::Result<Response<Body>> {
         let mut address = self.url.clone();
         for _ in 0..MOST_REDIRECTS {
-            let origin: Url = address
-                .splitn(4, '/')
-                .take(3)
-                .collect::<Vec<_>>()
-                .join("/")
-                .parse()
-                .map_err(anyhow::Error::msg)?;
+            let url: Url = address.parse().map_err(anyhow::Error::msg)?;
             ensure!(
                 address.starts_with("https:") || !self.url.starts_with("https:"),
                 "it was redirected to plain HTTP"
             );
-            let mut request = agent_for(&origin, Some(REQUEST_LIMIT)).get(&address);
+            let mut request = agent_for(&url, Some(REQUEST_LIMIT)).get(&address);
             if let Some((start, version)) = resume {
                 request =
                     request.header("range", format!("bytes={start}-")).header("if-range", version);
@@ -139,7 +133,7 @@ impl Download<'_> {
             }
             let next = header(&response, "location").context("a redirect names no address")?;
             address = if next.starts_with('/') {
-                format!("{}{next}", origin.origin())
+                format!("{}{next}", url.origin())
             } else {
                 next.to_owned()
             };
